@@ -1,0 +1,68 @@
+package volume
+
+import (
+	"hash/crc32"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// Info describes the volume that holds a path. What the system does not tell
+// is left empty.
+type Info struct {
+	Filesystem string `json:"filesystem"`
+	Device     string `json:"device"`
+	Mount      string `json:"mount"`
+	Options    string `json:"options"`
+	WriteCache string `json:"write_cache"`
+	Drive      string `json:"drive"` // the model, serial number and the like
+	ID         string `json:"id"`    // the same at every mount, where the system allows
+	Block      int64  `json:"block_size"`
+	Free       int64  `json:"free_bytes"`
+	Memory     bool   `json:"in_memory"`
+	System     bool   `json:"holds_system"`
+	ReadOnly   bool   `json:"read_only"`
+
+	inside string // the path, from the volume's own root
+}
+
+// Describe returns what is known of the volume that holds path.
+func Describe(path string) (Info, error) {
+	path, err := filepath.Abs(path)
+	if err == nil {
+		path, err = filepath.EvalSymlinks(path)
+	}
+	if err != nil {
+		return Info{}, err
+	}
+	return describe(path)
+}
+
+// Place identifies the described path on its volume, wherever that is mounted.
+func (i Info) Place() uint32 {
+	return crc32.ChecksumIEEE([]byte(i.ID + "\x00" + i.inside))
+}
+
+// Same reports whether two paths are on one volume.
+func (i Info) Same(other Info) bool {
+	return i.ID == other.ID && i.Device == other.Device
+}
+
+// Allows says what a filesystem, so mounted, does not promise, or returns ""
+// if it promises all that churn checks.
+func Allows(filesystem, options string) string {
+	has := func(names ...string) bool {
+		return slices.ContainsFunc(strings.Split(options, ","), func(o string) bool { return slices.Contains(names, o) })
+	}
+	switch strings.ToLower(filesystem) {
+	case "vfat", "msdos", "fat", "fat32", "exfat", "ext2":
+		return filesystem + " has no journal, so the filesystem allows such outcomes on a sound drive"
+	}
+	switch {
+	case has("data=writeback"):
+		return "with data=writeback the filesystem allows stale data in a file on a sound drive"
+	case has("nobarrier", "barrier=0", "fsync_mode=nobarrier"):
+		return "without barriers no flush is sent, so the filesystem allows such outcomes on a sound drive"
+	}
+	return ""
+}
