@@ -6,17 +6,17 @@ import (
 	"github.com/churn-project/churn/internal/schedule"
 	"github.com/churn-project/churn/internal/scratch"
 	"github.com/churn-project/churn/internal/verdict"
+	"github.com/churn-project/churn/internal/volume"
 )
 
 // A Report is the answer about one scratch.
 type Report struct {
 	verdict.Result
-	Checked int   `json:"checked"` // files
-	Empty   int   `json:"empty"`
-	Torn    int   `json:"torn"`
-	Bytes   int64 `json:"bytes"`
-	// LastRun is "finished", "interrupted" or, without a manifest, "unknown".
-	LastRun    string     `json:"last_run"`
+	Checked    int        `json:"checked"` // files
+	Empty      int        `json:"empty"`
+	Torn       int        `json:"torn"`
+	Bytes      int64      `json:"bytes"`
+	LastRun    Ending     `json:"last_run"`
 	Durability Durability `json:"durability"`
 	// Acknowledged counts the operations that the witness saw.
 	Acknowledged uint64 `json:"acknowledged"`
@@ -24,9 +24,20 @@ type Report struct {
 	Lanes        []Lane `json:"lanes"`
 	// Notes say what was not checked, and what the filesystem does not promise.
 	Notes []string `json:"notes"`
+	// Volume is filled in by whoever knows it, through [Report.On].
+	Volume *volume.Info `json:"volume,omitempty"`
 
 	Manifest *scratch.Manifest `json:"-"` // nil if it is lost
 }
+
+// An Ending is how a run ended.
+type Ending string
+
+const (
+	Finished    Ending = "finished"
+	Interrupted Ending = "interrupted"
+	Unknown     Ending = "unknown" // the manifest is lost
+)
 
 // Durability says how much of the scratch's past a witness vouched for.
 type Durability string
@@ -59,6 +70,14 @@ func (l Lane) ID() (schedule.ID, bool) {
 		}
 	}
 	return 0, false
+}
+
+// On records the volume, and what its filesystem does not promise.
+func (r *Report) On(v volume.Info) {
+	r.Volume = &v
+	if allows := volume.Allows(v.Filesystem, v.Options); allows != "" && r.Verdict == verdict.Fault {
+		r.Notes = append(r.Notes, allows)
+	}
 }
 
 // Reached returns how far the disk shows each lane to have got.

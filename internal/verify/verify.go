@@ -40,7 +40,7 @@ var (
 // Scratch verifies the scratch inside parent. An error means that there is no
 // verdict; it is [scratch.ErrNone] if there was nothing to check.
 func Scratch(ctx context.Context, parent volume.Folder, o Options) (*Report, error) {
-	v := verification{Options: o, report: Report{LastRun: "unknown", Durability: NotChecked, Lanes: []Lane{}, Notes: []string{}}}
+	v := verification{Options: o, report: Report{LastRun: Unknown, Durability: NotChecked, Lanes: []Lane{}, Notes: []string{}}}
 	v.Read, v.Total = cmp.Or(o.Read, new(atomic.Int64)), cmp.Or(o.Total, new(atomic.Int64))
 	v.Witness = cmp.Or(o.Witness, new(witness.Log))
 	if err := v.check(ctx, parent); err != nil {
@@ -83,9 +83,9 @@ func (v *verification) check(ctx context.Context, parent volume.Folder) error {
 	if err != nil {
 		return v.withoutManifest(ctx, files, err)
 	}
-	v.report.Manifest, v.report.LastRun = m, "interrupted"
+	v.report.Manifest, v.report.LastRun = m, Interrupted
 	if m.Finished {
-		v.report.LastRun = "finished"
+		v.report.LastRun = Finished
 	}
 	if m.VolatileNames {
 		v.report.Notes = append(v.report.Notes, "this volume cannot make names durable, so missing, returned and replaced files were not judged")

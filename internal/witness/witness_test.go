@@ -128,7 +128,7 @@ func TestStreamKeepsUpOrSkips(t *testing.T) {
 
 func FuzzScan(f *testing.F) {
 	f.Add([]byte(ack(41).String()))
-	f.Add([]byte("\x1b[0m" + ack(1 << 40).String() + "churn/"))
+	f.Add([]byte("\x1b[0m" + ack(1<<40).String() + "churn/"))
 	f.Fuzz(func(t *testing.T, capture []byte) {
 		Scan(bytes.NewReader(capture), func(l Line) {
 			if again, err := parse(l.Append(nil)); err != nil || again != l {

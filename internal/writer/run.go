@@ -63,6 +63,12 @@ func (r *Run) Acked() schedule.Progress {
 	return p
 }
 
+// Landing reports whether the rotation has made something durable and no lane
+// is held up: whether a cut now would test anything.
+func (r *Run) Landing() bool {
+	return r.lanes[0].acked.Load() > r.start.Counts[schedule.Rotation] && r.Refusal() == nil
+}
+
 // Refusal returns why a lane is held up at the moment, or nil.
 func (r *Run) Refusal() error {
 	for _, l := range r.lanes {

@@ -50,6 +50,7 @@ func Start(ctx context.Context, parent volume.Folder, o Options) (*Run, error) {
 	case err != nil:
 		return nil, err
 	case report.Verdict == verdict.Fault:
+		report.On(o.Volume)
 		return nil, &EvidenceError{report}
 	default:
 		r.Before, r.manifest, reached = report, report.Manifest, report.Reached()

@@ -1,0 +1,7 @@
+//go:build unix
+
+package background
+
+import "syscall"
+
+var detached = &syscall.SysProcAttr{Setsid: true}

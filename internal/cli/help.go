@@ -1,0 +1,85 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/urfave/cli/v3"
+)
+
+// example is the metadata that gives a command's usage row its example.
+func example(line string) map[string]any { return map[string]any{"example": line} }
+
+const helpParts = `{{define "row"}}  {{.UsageText}}
+      {{.Usage}}
+      example: {{index .Metadata "example"}}
+{{end}}{{define "rows"}}{{if .UsageText}}{{template "row" .}}{{end}}{{range .VisibleCommands}}{{template "rows" .}}{{end}}{{end}}` +
+	`{{define "flags"}}
+Flags:{{range .VisibleFlags}}
+  {{.String}}{{end}}{{range .VisiblePersistentFlags}}
+  {{.String}}{{end}}
+{{end}}`
+
+const rootHelp = helpParts + `churn tests whether data survives a power cut.
+
+Usage:
+{{template "rows" .}}  churn help, churn <command> help
+      show this, or the flags of one command
+      example: churn verify help
+{{template "flags" .}}
+Exit status: 0 checked and nothing wrong, 1 a fault was found, 2 could not do the job.
+`
+
+const commandHelp = helpParts + `Usage:
+{{template "rows" .}}{{if .Description}}
+{{.Description}}
+{{end}}{{template "flags" .}}`
+
+var unknownFlag = regexp.MustCompile(`not defined: -+(\S+)`)
+
+func usageError(_ context.Context, c *cli.Command, err error, _ bool) error {
+	m := unknownFlag.FindStringSubmatch(err.Error())
+	if m == nil {
+		return fmt.Errorf("%w\nsee: %s help", err, c.FullName())
+	}
+	var flags []string
+	for _, f := range slices.Concat(c.VisibleFlags(), c.VisiblePersistentFlags()) {
+		flags = append(flags, "--"+f.Names()[0])
+	}
+	return unknown(c, "flag", "--"+m[1], flags...)
+}
+
+// unknown is the error for a word that is none of the known ones.
+func unknown(c *cli.Command, what, word string, known ...string) error {
+	var candidates []*cli.Command
+	for _, name := range known {
+		candidates = append(candidates, &cli.Command{Name: name})
+	}
+	if nearest := cli.SuggestCommand(candidates, word); nearest != "" {
+		return fmt.Errorf("unknown %s %q\ndid you mean %q? see: %s help", what, word, nearest, c.FullName())
+	}
+	return fmt.Errorf("unknown %s %q\nsee: %s help", what, word, c.FullName())
+}
+
+// operands returns the command's arguments, which must be as many as names.
+// If "[wide]" ends the names, that word may follow.
+func operands(c *cli.Command, names ...string) (args []string, wide bool, err error) {
+	args = c.Args().Slice()
+	var known []string
+	if n := len(names) - 1; n >= 0 && names[n] == "[wide]" {
+		names, known = names[:n], []string{"wide"}
+		if wide = len(args) > n && args[n] == "wide"; wide {
+			args, known = slices.Delete(args, n, n+1), nil
+		}
+	}
+	switch {
+	case len(args) < len(names):
+		err = fmt.Errorf("missing %s\nusage: %s", strings.Join(names[len(args):], " "), c.UsageText)
+	case len(args) > len(names):
+		err = unknown(c, "word", args[len(names)], known...)
+	}
+	return args, wide, err
+}
