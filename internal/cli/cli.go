@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -96,10 +97,9 @@ func Definition() *cli.Command { return new(app).command() }
 
 func (a *app) command() *cli.Command {
 	root := a.run()
-	root.Commands = []*cli.Command{
-		a.verify(), a.tear(), a.reset(), a.background(), a.status(), a.stop(),
-		a.version(),
-	}
+	root.Commands = slices.Concat(
+		[]*cli.Command{a.verify(), a.tear(), a.reset(), a.background(), a.status(), a.stop()},
+		a.structure(), a.cuts(), []*cli.Command{a.version()})
 	root.Flags = append(root.Flags,
 		&cli.BoolFlag{Name: "json", Usage: "print one JSON object, and nothing else, on standard output", Destination: &a.json},
 		&cli.BoolFlag{Name: "version", Local: true, Hidden: true})
@@ -111,7 +111,7 @@ func (a *app) command() *cli.Command {
 		if word := root.Args().First(); root.Command(word) != nil {
 			for _, flag := range []string{"dir", "witness", "cold"} {
 				if root.IsSet(flag) && (flag != "dir" || root.String(flag) != os.Getenv("CHURN_DIR")) {
-					return ctx, fmt.Errorf("--%s goes after the command: churn %s --%[1]s ...", flag, word)
+					return ctx, fmt.Errorf("--%[1]s goes after the command: churn %[2]s --%[1]s VALUE", flag, word)
 				}
 			}
 		}

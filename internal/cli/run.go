@@ -120,7 +120,7 @@ func (a *app) parseRun(c *cli.Command) (*run, error) {
 		return nil, fmt.Errorf("seconds must be a whole number from 1 to %d, not %q", maxSeconds, args[0])
 	}
 	if c.IsSet("cold") && !wide {
-		return nil, fmt.Errorf("--cold is part of the wide workload\nuse: churn %d wide --cold ...", r.Seconds)
+		return nil, fmt.Errorf("--cold is part of the wide workload\nuse: churn %d wide --cold SIZE", r.Seconds)
 	}
 	if c.IsSet("witness") && c.String("witness") == "" {
 		return nil, errors.New("--witness is empty\nname a file on another drive, or - for standard output")
