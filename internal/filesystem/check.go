@@ -1,0 +1,167 @@
+package filesystem
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/churn-project/churn/internal/verdict"
+)
+
+// ErrUnrecognised marks a checker's output that is neither a pass nor a
+// complaint about the volume.
+var ErrUnrecognised = errors.New("gave an answer that churn does not recognise")
+
+// Check runs the filesystem's own checker, read-only, on an image or device
+// that the kernel has recovered and that is not mounted. The findings are of
+// the kinds leak, free-but-used and damaged. It moves image's file offset.
+func (t *Type) Check(ctx context.Context, image *os.File) (findings []verdict.Finding, output string, err error) {
+	size, err := sizeOf(image)
+	if err != nil {
+		return nil, "", err
+	}
+	r, err := t.checker.on(ctx, image, t.checkArgs(size))
+	if err != nil {
+		return nil, "", err
+	}
+	findings, err = t.judge(r)
+	return findings, r.output(), err
+}
+
+// rigTrouble matches what a checker says when the machine fails it.
+var rigTrouble = regexp.MustCompile(`(?im)^usage:|error while loading shared libraries|unknown option|(invalid|unrecognized) option|Permission denied|Too many open files|Device or resource busy|contains a mounted|is currently mounted|Get a newer version|unsupported (option )?feature`)
+
+func (t *Type) judge(r run) ([]verdict.Finding, error) {
+	a := &answer{checker: t.checker.program}
+	t.classify(r, a)
+	switch {
+	case r.status < 0:
+		a.add(crashed, r.ending)
+	case r.overflow:
+		a.add(inconsistent, fmt.Sprintf("more than %d MiB of complaints", maxText>>20))
+	case !a.finished && rigTrouble.MatchString(r.text):
+		return nil, fmt.Errorf("%s could not check the volume (%s)\n%s", a.checker, r.ending, strings.TrimSpace(r.output()))
+	}
+	// A pass takes the checker's last line, and a reason for any bad status.
+	explained := r.status == 0 || a.excused || len(a.findings) > 0
+	if verdict.Of(a.findings) == verdict.Pass && (!a.finished || !explained || a.doubt) {
+		return nil, fmt.Errorf("%s %w (%s)\n%s", a.checker, ErrUnrecognised, r.ending, strings.TrimSpace(r.output()))
+	}
+	for i := range a.findings {
+		a.findings[i].Output = r.output()
+	}
+	return a.findings, nil
+}
+
+// A symptom is a class of complaint.
+type symptom struct {
+	kind  verdict.Kind
+	words string
+}
+
+var (
+	leakedBlocks   = symptom{verdict.Leak, "blocks marked used but unreachable"}
+	leakedInodes   = symptom{verdict.Leak, "inodes marked used but unreachable"}
+	freeBlocks     = symptom{verdict.FreeButUsed, "blocks marked free but in use"}
+	freeInodes     = symptom{verdict.FreeButUsed, "inodes marked free but in use"}
+	sharedBlocks   = symptom{verdict.Damaged, "blocks with two owners"}
+	badChecksum    = symptom{verdict.Damaged, "metadata fails its checksum"}
+	badEntry       = symptom{verdict.Damaged, "a bad folder entry"}
+	badCounts      = symptom{verdict.Damaged, "wrong counts"}
+	badLength      = symptom{verdict.Damaged, "a file's size disagrees with its blocks"}
+	nameless       = symptom{verdict.Damaged, "a file without a name"}
+	inconsistent   = symptom{verdict.Damaged, "inconsistent metadata"}
+	crashed        = symptom{verdict.Damaged, "the checker crashed"}
+	harmless       = symptom{words: "harmless"} // says nothing against the volume
+	harmlessExcuse = symptom{words: "excuse"}   // the same, yet it fails the exit status
+	lastLine       = symptom{words: "finished"}
+)
+
+// An answer gathers what a checker's lines amount to.
+type answer struct {
+	checker  string
+	findings []verdict.Finding
+	finished bool // the checker got to its end
+	excused  bool // a harmless line accounts for a bad status
+	doubt    bool // some line rules out a pass without being a finding
+}
+
+// add keeps the first line that shows each symptom.
+func (a *answer) add(s symptom, line string) {
+	switch {
+	case s == lastLine:
+		a.finished = true
+	case s == harmlessExcuse:
+		a.excused = true
+	case s != harmless && !a.has(s):
+		const most = 200
+		if len(line) > most {
+			line = strings.ToValidUTF8(line[:most], "") + "..."
+		}
+		a.findings = append(a.findings, verdict.Finding{
+			Kind: s.kind, Symptom: s.words, Permitted: s.kind == verdict.Leak,
+			Detail: fmt.Sprintf("%s (%s: %s)", s.words, a.checker, strings.Join(strings.Fields(line), " ")),
+		})
+	}
+}
+
+func (a *answer) has(symptoms ...symptom) bool {
+	return slices.ContainsFunc(a.findings, func(f verdict.Finding) bool {
+		return slices.Contains(symptoms, symptom{f.Kind, f.Symptom})
+	})
+}
+
+// unknown takes a line that no rule matched. From a checker that failed it is a
+// complaint; from one that passed, it is not known to be harmless.
+func (a *answer) unknown(r run, line string) {
+	if a.doubt = true; r.status != 0 && !slices.ContainsFunc(a.findings, func(f verdict.Finding) bool { return f.Kind == verdict.Damaged }) {
+		a.add(inconsistent, line)
+	}
+}
+
+// A rule gives the lines that match it a symptom.
+type rule struct {
+	symptom symptom
+	pattern func() *regexp.Regexp
+}
+
+// when makes a rule for lines that begin with any of the patterns.
+func when(s symptom, patterns ...string) rule {
+	return rule{s, sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("^(?:" + strings.Join(patterns, "|") + ")") })}
+}
+
+// match returns the symptom of the first rule that a line matches.
+func match(rules []rule, line string) (symptom, bool) {
+	for _, r := range rules {
+		if r.pattern().MatchString(line) {
+			return r.symptom, true
+		}
+	}
+	return symptom{}, false
+}
+
+// apply judges each line by the rules, and returns the first that none matched.
+func (a *answer) apply(rules []rule, r run) (unmatched string) {
+	for line := range r.lines {
+		if s, ok := match(rules, line); ok {
+			a.add(s, line)
+		} else if unmatched == "" {
+			unmatched = line
+		}
+	}
+	return unmatched
+}
+
+// strictly returns a classify that must know every line.
+func strictly(rules ...rule) func(run, *answer) {
+	return func(r run, a *answer) {
+		if line := a.apply(rules, r); line != "" {
+			a.unknown(r, line)
+		}
+	}
+}
