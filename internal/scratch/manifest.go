@@ -117,10 +117,10 @@ func load(scratch volume.Folder, name string) (*Manifest, error) {
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
 		return nil, ErrNoManifest
-	case errors.Is(err, volume.ErrIrregular), errors.Is(err, fs.ErrPermission):
+	case errors.Is(err, volume.ErrIrregular), errors.Is(err, volume.ErrFolder), errors.Is(err, fs.ErrPermission):
 		return nil, err
 	case err != nil:
-		return nil, fmt.Errorf("%w: %v", ErrUnreadable, err)
+		return nil, fmt.Errorf("%w: %w", ErrUnreadable, err)
 	}
 	return decode(text)
 }

@@ -93,3 +93,20 @@ func Read(block []byte) (o Origin, offset int64, intact bool) {
 	Fill(whole, o, offset)
 	return o, offset, bytes.HasPrefix(whole, block)
 }
+
+// Following returns the length of the whole, intact blocks that continue the
+// first one in data: those of the same write, at the next offsets.
+func Following(data []byte) (n int) {
+	if len(data) < 2*Size {
+		return 0
+	}
+	scratch, op, place := le.Uint64(data[8:]), le.Uint64(data[16:]), le.Uint64(data[24:])
+	for data = data[Size:]; len(data) >= Size; data, n = data[Size:], n+Size {
+		place += Size
+		if le.Uint32(data) != magic || le.Uint64(data[8:]) != scratch || le.Uint64(data[16:]) != op || le.Uint64(data[24:]) != place ||
+			le.Uint32(data[4:]) != crc32.Checksum(data[8:Size], castagnoli) {
+			break
+		}
+	}
+	return n
+}

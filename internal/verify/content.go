@@ -25,7 +25,8 @@ type content struct {
 	size int64
 	runs []run // without gaps, from 0
 	err  error // why a part or all of it is unreadable
-	raws int
+	// detail is how many more raw blocks and strays are worth describing one by one.
+	detail int
 }
 
 type class uint8
@@ -35,11 +36,16 @@ const (
 	stamped
 	raw     // one block that is neither, with its bytes
 	foreign // more such blocks than are worth keeping
+	strays  // more blocks stamped for other offsets than are worth telling apart
 	unreadable
 )
 
-// maxRaws exceeds the blocks that any operation in flight can leave unstamped.
-const maxRaws = 2 * schedule.MaxBlock / stamp.Size
+const (
+	// maxDetail covers the blocks that any operation in flight can leave unstamped.
+	maxDetail = 2 * schedule.MaxBlock / stamp.Size
+	// maxColdDetail bounds the memory for a card with thousands of bad files.
+	maxColdDetail = 16
+)
 
 // A run is a stretch of blocks of one class and, if stamped, of one write.
 type run struct {
@@ -85,7 +91,10 @@ func (r reader) scan(ctx context.Context, l *schedule.Lane, path int) (c content
 	if names > l.MostNames() {
 		return c, c.failed(fmt.Errorf("%s %w", l.Paths[path], volume.ErrIrregular))
 	}
-	c.typ, c.size = schedule.File, size
+	c.typ, c.size, c.detail = schedule.File, size, maxDetail
+	if l.ID == schedule.Cold {
+		c.detail = maxColdDetail
+	}
 	buf := buffers.Get().(*[chunk]byte)
 	defer buffers.Put(buf)
 	end := min(size, l.Largest+chunk) // what lies far beyond is wrong whatever it is
@@ -103,12 +112,17 @@ func (c *content) failed(err error) error {
 	case errors.Is(err, fs.ErrNotExist):
 	case errors.Is(err, volume.ErrIrregular), errors.Is(err, volume.ErrFolder), errors.Is(err, volume.ErrNotFolder):
 		return fmt.Errorf("%w: %w\nremove it, or start afresh with: churn reset", ErrTampered, err)
-	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EMFILE), errors.Is(err, syscall.ENFILE), errors.Is(err, syscall.ENOMEM):
+	case hindered(err):
 		return err
 	default:
 		c.typ, c.err = schedule.File, err
 	}
 	return nil
+}
+
+// hindered reports whether err is about this process and not about the storage.
+func hindered(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE) || errors.Is(err, syscall.ENOMEM)
 }
 
 // read adds n bytes from offset at. After an error it narrows down, so that
@@ -117,8 +131,9 @@ func (c *content) read(f io.ReaderAt, buf []byte, at, n int64) {
 	got, err := f.ReadAt(buf[:(n+volume.Align-1)&^(volume.Align-1)], at)
 	switch {
 	case int64(got) >= n:
-		for i := int64(0); i < n; i += stamp.Size {
-			c.addBlock(buf[i:min(i+stamp.Size, n)], at+i)
+		for data := buf[:n]; len(data) > 0; {
+			taken := c.addBlocks(data, at)
+			data, at = data[taken:], at+int64(taken)
 		}
 	case n > volume.Align:
 		for i := int64(0); i < n; i += volume.Align {
@@ -130,19 +145,29 @@ func (c *content) read(f io.ReaderAt, buf []byte, at, n int64) {
 	}
 }
 
-func (c *content) addBlock(block []byte, at int64) {
-	r := run{from: at, to: at + int64(len(block))}
+// addBlocks adds the first block of data and those that continue it, and
+// returns their length.
+func (c *content) addBlocks(data []byte, at int64) int {
+	r, block := run{from: at}, data[:min(len(data), stamp.Size)]
+	n := len(block)
 	switch origin, offset, intact := stamp.Read(block); {
-	case intact:
+	case intact && (offset == at || c.detail > 0):
 		r.class, r.origin, r.shift = stamped, origin, offset-at
+		n += stamp.Following(data)
+	case intact:
+		r.class = strays
 	case bytes.HasPrefix(zeroBlock[:], block):
-	case c.raws < maxRaws:
+	case c.detail > 0:
 		r.class, r.bytes = raw, bytes.Clone(block)
-		c.raws++
 	default:
 		r.class = foreign
 	}
+	if r.class == raw || r.shift != 0 {
+		c.detail--
+	}
+	r.to = at + int64(n)
 	c.add(r)
+	return n
 }
 
 func (c *content) add(r run) {

@@ -153,6 +153,8 @@ func (j *judge) classify(path int, p *piece, partly bool) (verdict.Finding, verd
 	switch {
 	case p.class == unreadable:
 		return finding(verdict.Unreadable, readError, fmt.Sprintf("unreadable: %v", j.files[path].err), verdict.Missing)
+	case p.class == strays:
+		return finding(verdict.Misplaced, stray, "that belong elsewhere", verdict.Foreign)
 	case p.holds(schedule.Source{}), known && shift == 0 && origin == p.b.Data.Origin:
 		return finding(verdict.Lost, zeroed, "zeroed", verdict.Zeros)
 	case known && (shift != 0 || !j.owns(origin) || !j.Held(path, origin)):

@@ -69,13 +69,14 @@ type verification struct {
 
 func (v *verification) check(ctx context.Context, parent volume.Folder) error {
 	folder, err := scratch.Open(parent)
-	if errors.Is(err, scratch.ErrNone) || errors.Is(err, scratch.ErrForeign) {
-		if v.vanished(0, scratch.Name) {
-			return nil
-		}
-	}
-	if err != nil {
+	switch {
+	case (errors.Is(err, scratch.ErrNone) || errors.Is(err, scratch.ErrForeign)) && v.vanished(0, scratch.Name):
+		return nil
+	case errors.Is(err, scratch.ErrNone), errors.Is(err, scratch.ErrForeign), errors.Is(err, scratch.ErrResetting), hindered(err):
 		return err
+	case err != nil:
+		v.found(verdict.Unreadable, readError, scratch.Name, fmt.Sprintf("cannot be read: %v", err))
+		return nil
 	}
 	defer folder.Close()
 	files := reader{folder, v.Read}
@@ -220,16 +221,17 @@ func (v *verification) withoutManifest(ctx context.Context, files reader, cause 
 		v.found(verdict.Lost, zeroed, name, "is empty or zeroed")
 	case errors.Is(cause, scratch.ErrGarbled):
 		v.found(verdict.Corrupt, garbled, name, "is garbled")
-	case errors.Is(cause, scratch.ErrUnreadable):
+	case errors.Is(cause, scratch.ErrUnreadable) && !hindered(cause):
 		v.found(verdict.Unreadable, readError, name, cause.Error())
-	case errors.Is(cause, volume.ErrIrregular):
+	case errors.Is(cause, volume.ErrIrregular), errors.Is(cause, volume.ErrFolder):
 		return new(content).failed(cause)
 	default:
 		return cause
 	}
 	v.report.Notes = append(v.report.Notes, "without the manifest, each file was only checked against itself")
+	envelope := scratch.Envelope(files.scratch)
 	for id := range schedule.Lanes {
-		j, err := v.judge(ctx, files, scratch.Envelope(files.scratch).Lane(id), 0)
+		j, err := v.judge(ctx, files, envelope.Lane(id), 0)
 		if err != nil {
 			return err
 		}
