@@ -60,15 +60,16 @@ func (a *app) background() *cli.Command {
 // awaitLaunch returns once the run is under way, or has said why it is not.
 func (a *app) awaitLaunch(ctx context.Context, job background.Job, dir string, exited <-chan int) error {
 	for tick := time.Tick(10 * time.Millisecond); ; {
-		code := exitPass
+		code, gone := exitPass, false
 		select {
 		case code = <-exited:
+			gone = true
 		case <-tick:
 		case <-ctx.Done():
 			return errors.Join(job.Stop(context.Background()), ctx.Err())
 		}
 		s := statusOf(job, dir)
-		if code == exitPass && (s.Run == nil || s.Run.State == starting && s.Run.Refused == 0) {
+		if !gone && (s.Run == nil || s.Run.State == starting && s.Run.Refused == 0) {
 			continue
 		}
 		output, _ := os.ReadFile(job.Log())

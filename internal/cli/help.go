@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -41,6 +42,9 @@ const commandHelp = helpParts + `Usage:
 var unknownFlag = regexp.MustCompile(`not defined: -+(\S+)`)
 
 func usageError(_ context.Context, c *cli.Command, err error, _ bool) error {
+	if slices.Contains(os.Args, "--json") { // parsing may have stopped short of it
+		c.Root().Set("json", "true")
+	}
 	m := unknownFlag.FindStringSubmatch(err.Error())
 	if m == nil {
 		return fmt.Errorf("%w\nsee: %s help", err, c.FullName())
@@ -58,10 +62,18 @@ func unknown(c *cli.Command, what, word string, known ...string) error {
 	for _, name := range known {
 		candidates = append(candidates, &cli.Command{Name: name})
 	}
-	if nearest := cli.SuggestCommand(candidates, word); nearest != "" {
+	if nearest := cli.SuggestCommand(candidates, word); slices.Contains(known, nearest) {
 		return fmt.Errorf("unknown %s %q\ndid you mean %q? see: %s help", what, word, nearest, c.FullName())
 	}
 	return fmt.Errorf("unknown %s %q\nsee: %s help", what, word, c.FullName())
+}
+
+func unknownCommand(c *cli.Command, word string) error {
+	var commands []string
+	for _, command := range c.Commands {
+		commands = append(commands, command.Name)
+	}
+	return unknown(c, "command", word, commands...)
 }
 
 // operands returns the command's arguments, which must be as many as names.

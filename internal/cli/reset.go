@@ -6,7 +6,6 @@ import (
 	"io"
 	"os"
 	"path/filepath"
-
 	"strings"
 
 	"github.com/churn-project/churn/internal/scratch"
@@ -45,7 +44,9 @@ func (a *app) reset() *cli.Command {
 				}
 				seen = log.At(t.info.Place())
 			}
+			told := named != ""
 			removal, err := scratch.Reset(t, func(m *scratch.Manifest) {
+				told = true
 				for _, log := range m.Witnesses {
 					a.noteReset(log, witness.Line{Verb: witness.Reset, Place: t.info.Place(), Scratch: uint64(m.ID), Run: m.Run})
 				}
@@ -69,6 +70,9 @@ func (a *app) reset() *cli.Command {
 					a.Printf("churn reset: kept the folder for what is not churn's: %s", verdict.Name(strings.Join(removal.Kept, ", ")))
 				default:
 					a.Printf("churn reset: removed %s", where)
+				}
+				if !told {
+					a.Printf("churn reset: if a witness log counts a scratch here as lost, clear that with: churn reset%s --witness LOG", t.flag())
 				}
 			})
 		},

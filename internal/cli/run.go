@@ -8,9 +8,11 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/churn-project/churn/internal/background"
@@ -53,11 +55,9 @@ func (a *app) run() *cli.Command {
 			case word == "wide":
 				return errors.New("the seconds come first, as in: churn 60 wide")
 			case word != "" && !strings.ContainsAny(word[:1], "0123456789+-."):
-				var commands []string
-				for _, command := range c.Commands {
-					commands = append(commands, command.Name)
-				}
-				return unknown(c, "command", word, commands...)
+				return unknownCommand(c, word)
+			case slices.Contains(c.Args().Slice(), "help"):
+				return cli.ShowRootCommandHelp(c)
 			}
 			r, err := a.parseRun(c)
 			if err != nil {
@@ -89,6 +89,7 @@ type runStatus struct {
 	Seconds int     `json:"seconds"`
 	Elapsed float64 `json:"elapsed"`
 	writer.Counts
+	Refusal string      `json:"refusal,omitempty"` // the cause of the latest
 	Lanes   []string    `json:"lanes"`
 	LeftOut []string    `json:"left_out,omitempty"`
 	Volume  volume.Info `json:"volume"`
@@ -148,10 +149,10 @@ func (r *run) execute(ctx context.Context, c *cli.Command) error {
 	out, err := r.start(ctx, t, c.String("witness"))
 	if evidence, ok := errors.AsType[*writer.EvidenceError](err); ok {
 		r.answer(evidence.Report, func() { report.Verify(r, evidence.Report) })
-		return faultError{err}
+		return faultError{fmt.Errorf("%w%s", t.explain(err), r.witnessFlag())}
 	}
 	if err != nil {
-		return err
+		return t.explain(err)
 	}
 
 	witnessed := r.witness(out)
@@ -162,14 +163,24 @@ func (r *run) execute(ctx context.Context, c *cli.Command) error {
 	r.publish()
 	return errors.Join(err, r.answer(r.runStatus, func() {
 		r.Printf("churn: %s - %s", map[phase]string{finished: "done", failed: "stopped"}[r.State], r.counts())
-		r.Printf("churn: %s was left in place; remove it with: churn reset%s", scratch.Name, t.flag())
-		witnessFlag, plain := map[string]string{"": "", "-": " --witness LOG"}[r.options.Witness]
-		if !plain {
-			witnessFlag = " --witness " + verdict.Name(verdict.Quote(r.options.Witness))
+		if _, _, unwritten := r.writer.Footprint(); unwritten > 0 {
+			r.Printf("churn: %s of cold files are still to be written; the same command resumes the fill", report.Size(unwritten))
 		}
-		r.Printf("churn: for content and durability: churn verify%s%s", t.flag(), witnessFlag)
+		r.Printf("churn: %s was left in place; remove it with: churn reset%s", scratch.Name, t.flag())
+		r.Printf("churn: for content and durability: churn verify%s%s", t.flag(), r.witnessFlag())
 		r.Printf("churn: for structure, once unmounted: churn check %s", verdict.Name(verdict.Quote(t.info.Device)))
 	}))
+}
+
+// witnessFlag returns what a follow-up command needs to find the run's log.
+func (r *run) witnessFlag() string {
+	switch r.options.Witness {
+	case "":
+		return ""
+	case "-":
+		return " --witness LOG"
+	}
+	return " --witness " + verdict.Name(verdict.Quote(r.options.Witness))
 }
 
 // start verifies or makes the scratch, and returns the witness's channel, or nil.
@@ -179,7 +190,9 @@ func (r *run) start(ctx context.Context, t *target, witnessPath string) (out io.
 		if err != nil {
 			return nil, err
 		}
-		if out, err = channel.open(); err != nil {
+		if out, err = channel.open(); errors.Is(err, syscall.ENXIO) {
+			return nil, fmt.Errorf("nothing is at the other end of the witness %s\nstart its reader first", verdict.Name(witnessPath))
+		} else if err != nil {
 			return nil, fmt.Errorf("cannot write the witness log: %w", err)
 		}
 		r.options.Witness, r.options.Verify.Witness = channel.path, channel.earlier
@@ -261,7 +274,6 @@ func (r *run) work(ctx context.Context) error {
 	})
 	began := <-filled
 	stop()
-	var refusal string
 	landing := time.NewTicker(5 * time.Millisecond)
 	defer landing.Stop()
 	for beat := time.Tick(time.Second); ; {
@@ -275,9 +287,9 @@ func (r *run) work(ctx context.Context) error {
 			heartbeat = true
 		}
 		r.Counts, r.Elapsed = r.writer.Counts(), time.Since(began).Round(time.Millisecond).Seconds()
-		if err := r.writer.Refusal(); err != nil && err.Error() != refusal {
-			refusal = err.Error()
-			r.Printf("churn: refused, and being retried: %s", refusal)
+		if err := r.writer.LastRefusal(); err != nil && err.Error() != r.Refusal && (heartbeat || ended || r.Refusal == "") {
+			r.Refusal = err.Error()
+			r.Printf("churn: refused, and retried: %s", r.Refusal)
 		}
 		if r.State != writing && !ended && r.writer.Landing() && r.announced.Load() {
 			r.State = writing

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/churn-project/churn/internal/scratch"
 	"github.com/churn-project/churn/internal/verdict"
@@ -78,6 +79,10 @@ func (t *target) flag() string {
 func (t *target) explain(err error) error {
 	if errors.Is(err, scratch.ErrNone) {
 		return fmt.Errorf("there is no scratch in %s, so nothing was checked\nmake one with: churn 60%s", verdict.Name(t.dir), t.flag())
+	}
+	// Typed as it stands, that would reset some other folder.
+	if strings.HasSuffix(err.Error(), ": churn reset") {
+		return fmt.Errorf("%w%s", err, t.flag())
 	}
 	return err
 }

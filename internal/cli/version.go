@@ -13,7 +13,10 @@ func (a *app) version() *cli.Command {
 		UsageText: "churn version",
 		Usage:     "show the release, its commit and the formats that it speaks",
 		Metadata:  example("churn version --json"),
-		Action: func(context.Context, *cli.Command) error {
+		Action: func(_ context.Context, c *cli.Command) error {
+			if _, _, err := operands(c); err != nil {
+				return err
+			}
 			b := build.This()
 			return a.answer(b, func() {
 				a.Printf("%s", b)

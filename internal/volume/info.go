@@ -43,9 +43,10 @@ func (i Info) Place() uint32 {
 	return crc32.ChecksumIEEE([]byte(i.ID + "\x00" + i.inside))
 }
 
-// Same reports whether two paths are on one volume.
+// Same reports whether two paths are on one volume. Each subvolume of a btrfs
+// has an ID of its own.
 func (i Info) Same(other Info) bool {
-	return i.ID == other.ID && i.Device == other.Device
+	return i.Device == other.Device && (i.ID == other.ID || i.Filesystem == "btrfs")
 }
 
 // Allows says what a filesystem, so mounted, does not promise, or returns ""

@@ -8,7 +8,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync/atomic"
+	"syscall"
 	"time"
 
 	"github.com/churn-project/churn/internal/schedule"
@@ -33,6 +35,7 @@ type Run struct {
 	lanes    []*lane // the rotation first, the cold lane last
 	start    witness.Line
 	broken   atomic.Bool
+	refusal  atomic.Pointer[error] // the latest, in any lane
 }
 
 // Counts are what a run has done.
@@ -79,6 +82,15 @@ func (r *Run) Refusal() error {
 	return nil
 }
 
+// LastRefusal returns the latest refusal, even if a retry has since got
+// through, or nil if there was none.
+func (r *Run) LastRefusal() error {
+	if err := r.refusal.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
 // Lanes names the lanes of the run.
 func (r *Run) Lanes() (names []string) {
 	for _, l := range r.lanes {
@@ -96,7 +108,7 @@ func (r *Run) Footprint() (moving, cold, unwritten int64) {
 			continue
 		}
 		cold = l.Footprint
-		for n := r.start.Counts[l.ID]; n < l.Length; n++ {
+		for n := l.acked.Load(); n < l.Length; n++ {
 			unwritten += l.Op(n).Size
 		}
 	}
@@ -144,6 +156,10 @@ func (r *Run) Churn(ctx context.Context) error {
 	return group.Wait()
 }
 
+// hopeless are the errors that no retry can put right. A drive that was pulled
+// gives the last two, and its volume cannot be unmounted while a run holds it.
+var hopeless = []error{volume.ErrSync, volume.ErrIrregular, volume.ErrFolder, volume.ErrNotFolder, syscall.EIO, syscall.EROFS}
+
 // attempt tries a lane's next operation. If that is refused, it counts the
 // refusal and waits a moment; it returns only the errors that end the run.
 func (r *Run) attempt(ctx context.Context, l *lane) error {
@@ -158,12 +174,11 @@ func (r *Run) attempt(ctx context.Context, l *lane) error {
 		return nil
 	}
 	refusal := fmt.Errorf("%s: %w", l.Describe(l.Op(l.acked.Load())), err)
-	for _, fatal := range []error{volume.ErrSync, volume.ErrIrregular, volume.ErrFolder, volume.ErrNotFolder} {
-		if errors.Is(err, fatal) {
-			r.broken.Store(true)
-			return fmt.Errorf("cannot %w\nthe run stopped there, and that operation was not acknowledged", refusal)
-		}
+	if slices.ContainsFunc(hopeless, func(fatal error) bool { return errors.Is(err, fatal) }) {
+		r.broken.Store(true)
+		return fmt.Errorf("cannot %w\nthe run stopped there, and that operation was not acknowledged", refusal)
 	}
+	r.refusal.Store(&refusal)
 	l.refusal.Store(&refusal)
 	l.refused.Add(1)
 	select {
