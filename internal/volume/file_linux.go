@@ -74,9 +74,25 @@ func (f file) Allocate(size int64) error {
 	return err
 }
 
-func (f file) Sync() error     { return again(func() error { return unix.Fsync(int(f)) }) }
-func (f file) SyncData() error { return again(func() error { return unix.Fdatasync(int(f)) }) }
+func (f file) Sync() error     { return f.sync(unix.Fsync) }
+func (f file) SyncData() error { return f.sync(unix.Fdatasync) }
 func (f file) Close() error    { return unix.Close(int(f)) }
+
+var anyAttribute = []byte("user.churn\x00")
+
+// sync also makes sure that the filesystem is still alive. One that shut down
+// because its drive was pulled has dropped its journal, and a sync may then
+// find nothing to wait for and succeed: xfs_dir_fsync always does. Asking for
+// an extended attribute is the cheap call that both XFS and ext4 refuse then.
+func (f file) sync(call func(fd int) error) error {
+	if err := again(func() error { return call(int(f)) }); err != nil {
+		return err
+	}
+	if _, _, e := unix.Syscall6(unix.SYS_FGETXATTR, uintptr(f), uintptr(unsafe.Pointer(&anyAttribute[0])), 0, 0, 0, 0); e == unix.EIO {
+		return e
+	}
+	return nil
+}
 
 // mappedFile writes inside the file by storing to a shared map. On Linux,
 // fsync covers such stores.
