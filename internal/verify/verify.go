@@ -169,45 +169,50 @@ func (v *verification) vanished(present uint64, file string) (seen bool) {
 }
 
 // history holds the runs that the witness saw against each other and against
-// the manifest, and returns the most that they acknowledged.
-func (v *verification) history(m *scratch.Manifest) (acked schedule.Progress) {
+// the manifest, and returns the counts that the files must have reached.
+func (v *verification) history(m *scratch.Manifest) (owed schedule.Progress) {
 	h := v.Witness.Of(uint64(m.ID))
 	if h == nil {
-		return acked
+		return owed
 	}
-	runs := h.Runs()
-	last := runs[len(runs)-1].Run
 	v.report.Durability = Checked
-	switch {
-	case last.Number < m.Run.Number:
+	v.report.Acknowledged += h.Acked().Beyond(schedule.Progress{})
+	// The run that the disk knows comes after any other with its number.
+	runs, current := h.Runs(), witness.Sighting{Run: m.Run, Start: new(m.Started())}
+	newest := runs[len(runs)-1].Run.Number
+	if i := slices.IndexFunc(runs, func(s *witness.Sighting) bool { return s.Run == m.Run }); i >= 0 {
+		current.Acked = runs[i].Acked
+		runs = slices.Delete(runs, i, i+1)
+	} else if newest <= m.Run.Number {
 		v.report.Durability = EarlierRuns
-		runs = append(runs, &witness.Sighting{Run: m.Run})
-	case last != m.Run && !slices.ContainsFunc(runs, func(s *witness.Sighting) bool { return s.Run == m.Run && s.Run.Number == last.Number }) && !m.VolatileNames:
-		v.found(verdict.Lost, rolledBack, inScratch(scratch.ManifestName), fmt.Sprintf("is rolled back: it does not know run %d, which the witness saw", last.Number))
+	}
+	runs = append(runs, &current)
+	slices.SortStableFunc(runs, func(a, b *witness.Sighting) int { return cmp.Compare(a.Run.Number, b.Run.Number) })
+	if m.VolatileNames {
+		return h.Acked()
+	}
+	if newest > m.Run.Number {
+		v.found(verdict.Lost, rolledBack, inScratch(scratch.ManifestName), fmt.Sprintf("is rolled back: it does not know run %d, which the witness saw", newest))
 	}
 	for i, s := range runs {
-		start := s.Start
-		if s.Run == m.Run {
-			start = new(m.Started())
-		}
 		// A run saves its number before it speaks, so only a disk that went
 		// back in time hands a number out twice.
 		twin := i > 0 && runs[i-1].Run.Number == s.Run.Number
 		var lost uint64
-		if start != nil {
-			lost = acked.Beyond(*start)
-			if twin && runs[i-1].Start != nil { // which of the two came first is unknown
+		if s.Start != nil {
+			lost = owed.Beyond(*s.Start)
+			if twin && s != &current && runs[i-1].Start != nil { // which of the two came first is unknown
 				lost = min(lost, s.Acked.Beyond(*runs[i-1].Start))
 			}
 		}
-		if (lost > 0 || twin) && !m.VolatileNames {
+		if lost > 0 || twin {
 			v.found(verdict.Lost, rolledBack, scratch.Name, fmt.Sprintf("had gone back in time when run %d began, losing at least %s", s.Run.Number, verdict.Count(max(lost, 1), "acknowledged operation")))
 			v.report.Lost += max(lost, 1)
+			owed = schedule.Progress{} // what was lost is not to be counted again
 		}
-		acked.Raise(s.Acked)
+		owed.Raise(s.Acked)
 	}
-	v.report.Acknowledged += acked.Beyond(schedule.Progress{})
-	return acked
+	return owed
 }
 
 // withoutManifest checks what each file says of itself. That can find a fault

@@ -163,6 +163,49 @@ func TestEveryFaultInEveryLane(t *testing.T) {
 	}
 }
 
+// A deleted name that is back, in each lane that removes names.
+func TestResurrectionInEveryLaneThatDeletes(t *testing.T) {
+	for _, id := range []schedule.ID{schedule.Rotation, schedule.Log, schedule.Names, schedule.Links} {
+		planted := 0
+		for rounds := uint64(20); rounds < 34; rounds++ {
+			b := newBench(t, 1)
+			b.run(true, int(rounds), true)
+			l := b.verify(true).Manifest.Params().Lane(id)
+			for path, was := range l.State(rounds - 1) {
+				if was.Type == schedule.File && l.State(rounds)[path].Type == schedule.Absent {
+					b.write(l.Paths[path], render(was))
+					only(t, b.verify(true), verdict.Lost, "")
+					planted++
+				}
+			}
+		}
+		if planted == 0 {
+			t.Errorf("%s: nothing was planted", id)
+		}
+	}
+}
+
+// The rotation has no checksums, so any other break in its pattern is a tear.
+func TestRotationCallsOtherDamageTorn(t *testing.T) {
+	for _, damage := range []func([]byte){func(d []byte) { d[300] ^= 4 }, func(d []byte) { copy(d[512:1024], d) }} {
+		b := newBench(t, 1)
+		b.run(false, 70, true)
+		data := b.read("f6.bin")
+		damage(data)
+		b.write("f6.bin", data)
+		only(t, b.verify(true), verdict.Torn, "f6.bin diverges")
+	}
+}
+
+// A card with less flash than it claims can answer every read with one block.
+func TestColdFileOfOneRepeatedBlock(t *testing.T) {
+	b := newBench(t, 1)
+	b.run(true, 10, true)
+	data := b.read("cold/000/c001.bin")
+	b.write("cold/000/c001.bin", bytes.Repeat(data[:512], len(data)/512))
+	only(t, b.verify(true), verdict.Misplaced, fmt.Sprintf("bytes 512 to %d of %d that belong to cold/000/c001.bin at byte 0", len(data)-1, len(data)))
+}
+
 func only(t rapid.TB, report *verify.Report, kind verdict.Kind, details ...string) {
 	t.Helper()
 	if len(report.Findings) != len(details) || report.Verdict != verdict.Fault {
@@ -273,10 +316,10 @@ func TestDiskThatWentBackInTime(t *testing.T) {
 		if !manifest {
 			return
 		}
-		// A run that is not shown the log overtakes the loss, and still cannot hide it.
+		// A run that is not shown the log may overtake the loss, and still cannot hide it.
 		earlier := b.log
 		b.log = witness.Log{}
-		b.run(false, lost+50, true)
+		b.run(false, rapid.IntRange(0, lost+50).Draw(t, "again"), true)
 		b.mustPass("to a witness that came late")
 		for _, h := range earlier.At(small.Place()) {
 			for _, s := range h.Runs() {
