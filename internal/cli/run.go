@@ -168,7 +168,7 @@ func (r *run) execute(ctx context.Context, c *cli.Command) error {
 		}
 		r.Printf("churn: %s was left in place; remove it with: churn reset%s", scratch.Name, t.flag())
 		r.Printf("churn: for content and durability: churn verify%s%s", t.flag(), r.witnessFlag())
-		r.Printf("churn: for structure, once unmounted: churn check %s", verdict.Name(verdict.Quote(t.info.Device)))
+		r.Printf("churn: for structure, once unmounted: churn check %s", verdict.Pasteable(t.info.Device))
 	}))
 }
 
@@ -180,7 +180,7 @@ func (r *run) witnessFlag() string {
 	case "-":
 		return " --witness LOG"
 	}
-	return " --witness " + verdict.Name(verdict.Quote(r.options.Witness))
+	return " --witness " + verdict.Pasteable(r.options.Witness)
 }
 
 // start verifies or makes the scratch, and returns the witness's channel, or nil.

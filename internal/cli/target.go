@@ -72,7 +72,7 @@ func (t *target) flag() string {
 	if here, _ := os.Getwd(); here == t.dir && os.Getenv("CHURN_DIR") == "" {
 		return ""
 	}
-	return " --dir " + verdict.Name(verdict.Quote(t.dir))
+	return " --dir " + verdict.Pasteable(t.dir)
 }
 
 // explain adds the folder and a way forward to the errors that need them.

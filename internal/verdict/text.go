@@ -42,6 +42,23 @@ func Quote(words ...string) string {
 	return strings.Join(quoted, " ")
 }
 
+// Pasteable is [Quote] for one word of a command that is shown on a terminal.
+// A word that cannot be shown as it is takes the shells' $'...' form.
+func Pasteable(word string) string {
+	if Name(word) == word {
+		return Quote(word)
+	}
+	quoted := []byte("$'")
+	for _, b := range []byte(word) {
+		if b < ' ' || b > '~' || b == '\'' || b == '\\' {
+			quoted = fmt.Appendf(quoted, `\%03o`, b)
+		} else {
+			quoted = append(quoted, b)
+		}
+	}
+	return string(quoted) + "'"
+}
+
 // Count returns "1 file" or "2 files".
 func Count[N int | int64 | uint64](n N, noun string) string {
 	if n == 1 {

@@ -24,6 +24,8 @@ func ParseCold(text string) (Cold, error) {
 			c.share = n / 100
 			return c, nil
 		}
+	} else if strings.Contains(text, ",") { // 1,5GiB would be read as 15
+		return c, fmt.Errorf("--cold %s has a comma, which could mean two things\nwrite it as in 1.5GiB or 1500MB", text)
 	} else if n, err := humanize.ParseBytes(text); err == nil && n > 0 && n <= math.MaxInt64 || text == "" {
 		c.bytes = int64(n)
 		return c, nil
