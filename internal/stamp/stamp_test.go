@@ -25,6 +25,31 @@ func TestAnyRangeAgreesWithTheWhole(t *testing.T) {
 	})
 }
 
+func TestFollowingStopsAtAnyOtherBlock(t *testing.T) {
+	data := make([]byte, 4*Size+100)
+	Fill(data, sample, 4096)
+	if n := Following(data); n != 3*Size {
+		t.Errorf("%d bytes follow", n)
+	}
+	third := data[2*Size : 3*Size]
+	check := func(what any) {
+		if n := Following(data); n != Size {
+			t.Fatalf("%+v: %d bytes follow", what, n)
+		}
+		Fill(third, sample, 4096+2*Size)
+	}
+	for bit := range Size * 8 {
+		third[bit/8] ^= 1 << (bit % 8)
+		check(bit)
+	}
+	for _, change := range []Origin{{Scratch: 1}, {Op: 1}, {File: 1}, {Lane: 1}} {
+		Fill(third, Origin{sample.Scratch + change.Scratch, sample.Op + change.Op, sample.File + change.File, sample.Lane + change.Lane}, 4096+2*Size)
+		check(change)
+	}
+	Fill(third, sample, 4096+3*Size)
+	check("another offset")
+}
+
 func TestEveryFlippedBitIsNoticed(t *testing.T) {
 	block := make([]byte, Size)
 	Fill(block, sample, 4096)
