@@ -6,11 +6,12 @@ var btrfs = &Type{
 	Name: "btrfs", Size: 256 << 20, MinSize: 128 << 20, Journal: true, Checksums: true,
 	Modules: []string{"crc32c_generic", "btrfs"},
 	mkfs:    tool{"mkfs.btrfs", "btrfs-progs"}, checker: tool{"btrfs", "btrfs-progs"},
-	mkfsArgs:  prefixed("-q", "-f", "-K"),
-	dirty:     btrfsDirty,
-	checkArgs: always("check", "--readonly"),
-	classify:  classifyBtrfs,
-	log:       logWords{`BTRFS \w+ \(device %s[ )]`, "first mount of filesystem|checksum algorithm", "start tree-log replay"},
+	mkfsArgs:   prefixed("-q", "-f", "-K"),
+	dirty:      btrfsDirty,
+	checkArgs:  always("check", "--readonly"),
+	classify:   byRules(btrfsRules...),
+	ignoresLog: true,
+	log:        logWords{prefix: `BTRFS \w+ \(device %s[ )]`, begins: "first mount of filesystem|checksum algorithm", recovered: "start tree-log replay"},
 }
 
 // Offsets of the superblock and in it, from include/uapi/linux/btrfs_tree.h.
@@ -40,11 +41,6 @@ var btrfsRules = []rule{
 		// The kernel rebuilds a stale cache.
 		`cache and super generation don't match`),
 	when(lastLine, `found \d+ bytes used, no error found`),
+	when(freeBlocks, `ref mismatch on \[\d+ \d+\] extent item 0, found [1-9]`),
 	when(badChecksum, `checksum verify failed`),
-}
-
-func classifyBtrfs(r run, a *answer) {
-	if line := a.apply(btrfsRules, r); line != "" {
-		a.unknown(r, line)
-	}
 }

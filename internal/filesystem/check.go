@@ -29,15 +29,20 @@ func (t *Type) Check(ctx context.Context, image *os.File) (findings []verdict.Fi
 	if err != nil {
 		return nil, "", err
 	}
-	findings, err = t.judge(r)
+	a := &answer{checker: t.checker.program}
+	if t.ignoresLog {
+		if dirty, _ := t.dirty(image); dirty { // what it cannot read, the checker reports
+			a.add(unrecovered, "does not look at it")
+		}
+	}
+	findings, err = t.judge(r, a)
 	return findings, r.output(), err
 }
 
 // rigTrouble matches what a checker says when the machine fails it.
-var rigTrouble = regexp.MustCompile(`(?im)^usage:|error while loading shared libraries|unknown option|(invalid|unrecognized) option|Permission denied|Too many open files|Device or resource busy|contains a mounted|is currently mounted|Get a newer version|unsupported (option )?feature`)
+var rigTrouble = regexp.MustCompile(`(?im)^usage:|error while loading shared libraries|unknown option|(invalid|unrecognized) option|Permission denied|Too many open files|Memory allocation failed|Cannot allocate memory|Device or resource busy|contains a mounted|is currently mounted|Get a newer version|unsupported (option )?feature`)
 
-func (t *Type) judge(r run) ([]verdict.Finding, error) {
-	a := &answer{checker: t.checker.program}
+func (t *Type) judge(r run, a *answer) ([]verdict.Finding, error) {
 	t.classify(r, a)
 	switch {
 	case r.status < 0:
@@ -49,7 +54,7 @@ func (t *Type) judge(r run) ([]verdict.Finding, error) {
 	}
 	// A pass takes the checker's last line, and a reason for any bad status.
 	explained := r.status == 0 || a.excused || len(a.findings) > 0
-	if verdict.Of(a.findings) == verdict.Pass && (!a.finished || !explained || a.doubt) {
+	if verdict.Of(a.findings) == verdict.Pass && (!a.finished || !explained || a.doubt) || !a.familiar && r.status >= 0 {
 		return nil, fmt.Errorf("%s %w (%s)\n%s", a.checker, ErrUnrecognised, r.ending, strings.TrimSpace(r.output()))
 	}
 	for i := range a.findings {
@@ -76,6 +81,8 @@ var (
 	badLength      = symptom{verdict.Damaged, "a file's size disagrees with its blocks"}
 	nameless       = symptom{verdict.Damaged, "a file without a name"}
 	inconsistent   = symptom{verdict.Damaged, "inconsistent metadata"}
+	unrecovered    = symptom{verdict.Damaged, "the journal still awaits recovery"}
+	fatsDiffer     = symptom{verdict.Damaged, "the copies of the FAT differ"}
 	crashed        = symptom{verdict.Damaged, "the checker crashed"}
 	harmless       = symptom{words: "harmless"} // says nothing against the volume
 	harmlessExcuse = symptom{words: "excuse"}   // the same, yet it fails the exit status
@@ -86,6 +93,7 @@ var (
 type answer struct {
 	checker  string
 	findings []verdict.Finding
+	familiar bool // some line is known to be this checker's
 	finished bool // the checker got to its end
 	excused  bool // a harmless line accounts for a bad status
 	doubt    bool // some line rules out a pass without being a finding
@@ -110,18 +118,8 @@ func (a *answer) add(s symptom, line string) {
 	}
 }
 
-func (a *answer) has(symptoms ...symptom) bool {
-	return slices.ContainsFunc(a.findings, func(f verdict.Finding) bool {
-		return slices.Contains(symptoms, symptom{f.Kind, f.Symptom})
-	})
-}
-
-// unknown takes a line that no rule matched. From a checker that failed it is a
-// complaint; from one that passed, it is not known to be harmless.
-func (a *answer) unknown(r run, line string) {
-	if a.doubt = true; r.status != 0 && !slices.ContainsFunc(a.findings, func(f verdict.Finding) bool { return f.Kind == verdict.Damaged }) {
-		a.add(inconsistent, line)
-	}
+func (a *answer) has(s symptom) bool {
+	return slices.ContainsFunc(a.findings, func(f verdict.Finding) bool { return f.Symptom == s.words })
 }
 
 // A rule gives the lines that match it a symptom.
@@ -135,33 +133,22 @@ func when(s symptom, patterns ...string) rule {
 	return rule{s, sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile("^(?:" + strings.Join(patterns, "|") + ")") })}
 }
 
-// match returns the symptom of the first rule that a line matches.
-func match(rules []rule, line string) (symptom, bool) {
-	for _, r := range rules {
-		if r.pattern().MatchString(line) {
-			return r.symptom, true
-		}
-	}
-	return symptom{}, false
-}
-
-// apply judges each line by the rules, and returns the first that none matched.
-func (a *answer) apply(rules []rule, r run) (unmatched string) {
-	for line := range r.lines {
-		if s, ok := match(rules, line); ok {
-			a.add(s, line)
-		} else if unmatched == "" {
-			unmatched = line
-		}
-	}
-	return unmatched
-}
-
-// strictly returns a classify that must know every line.
-func strictly(rules ...rule) func(run, *answer) {
+// byRules returns a classify that judges each line by the first rule to match.
+// A line that none matches is a complaint if the checker failed. If it passed,
+// the line is still not known to be harmless.
+func byRules(rules ...rule) func(run, *answer) {
 	return func(r run, a *answer) {
-		if line := a.apply(rules, r); line != "" {
-			a.unknown(r, line)
+		var unmatched string
+		for line := range r.lines {
+			if i := slices.IndexFunc(rules, func(r rule) bool { return r.pattern().MatchString(line) }); i >= 0 {
+				a.familiar = true
+				a.add(rules[i].symptom, line)
+			} else if unmatched == "" {
+				unmatched, a.doubt = line, true
+			}
+		}
+		if a.doubt && r.status > 0 && !slices.ContainsFunc(a.findings, func(f verdict.Finding) bool { return f.Kind == verdict.Damaged }) {
+			a.add(inconsistent, unmatched)
 		}
 	}
 }

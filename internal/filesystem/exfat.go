@@ -11,11 +11,15 @@ var exfat = &Type{
 	mountOptions: []string{"errors=remount-ro"},
 	dirty:        exfatDirty,
 	checkArgs:    always("-n"),
-	classify: strictly(
-		when(harmless, `exfatprogs version`),
+	classify: byRules(
+		when(harmless, `exfatprogs version`, `volume: (files )?corrupted`),
 		when(lastLine, `volume: clean\. directories \d+, files \d+$`),
+		when(freeBlocks, `ERROR: .*is marked as free`),
+		when(sharedBlocks, `ERROR: .*already allocated for the other file`),
+		when(badLength, `ERROR: .*(more|less) clusters are allocated`),
+		when(badChecksum, `ERROR: .*the checksum of a file is wrong`, `checksum of boot region is not correct`),
 	),
-	log: logWords{`exFAT-fs \(%s\): `, "", "not properly unmounted"},
+	log: logWords{prefix: `exFAT-fs \(%s\): `, recovered: "not properly unmounted"},
 }
 
 func probeExFAT(h *head) (*Type, error) {

@@ -19,7 +19,7 @@ func ext(name string) *Type {
 		dirty:        extDirty,
 		checkArgs:    always("-f", "-n"),
 		classify:     classifyExt,
-		log:          logWords{`EXT[234]-fs \(%s\): `, "mounted filesystem", "recovery complete|mounting unchecked fs"},
+		log:          logWords{prefix: `EXT[234]-fs \(%s\): `, recovered: "recovery complete|mounting unchecked fs", ends: "mounted filesystem"},
 	}
 	if name == "ext4" { // the separate ext2 driver does not know this option
 		t.mountOptions = append(t.mountOptions, "noinit_itable")
@@ -99,13 +99,14 @@ var extRules = []rule{
 		`(Block|Inode) bitmap differences:`, `(Free blocks|Free inodes|Directories) count wrong for group`),
 	when(harmlessExcuse, `Feature orphan_present is set but orphan file is clean`),
 	when(lastLine, `.*: \d+/\d+ files \(.*\), \d+/\d+ blocks$`),
+	when(unrecovered, `Warning: skipping journal recovery`),
 	when(leakedInodes, `Deleted inode \d+ has zero dtime`, `Unattached zero-length inode`),
 	when(nameless, `Unattached inode`, `Unconnected directory inode`),
 	when(sharedBlocks, `Multiply-claimed block`),
 	when(badEntry, `Entry '`, `Directory inode \d+, block`),
 	when(badCounts, `Inode \d+ ref count is`),
 	when(badLength, `Inode \d+, i_(size|blocks) is`),
-	when(badChecksum, `.*([Cc]hecksums? (does not match|is invalid|invalid)|(fails|does not match) checksum)`),
+	when(badChecksum, `.*([Cc]hecksums? (does not match|is invalid|are invalid|invalid)|(fails|does not match) checksum)`),
 }
 
 func classifyExt(r run, a *answer) {
@@ -124,7 +125,7 @@ func classifyExt(r run, a *answer) {
 	if counts != "" && len(a.findings) == 0 {
 		a.add(badCounts, counts)
 	}
-	strictly(extRules...)(r, a)
+	byRules(extRules...)(r, a)
 }
 
 // bitmap reads a list such as "-7 +(10--12)". The sign is what e2fsck would do

@@ -10,11 +10,12 @@ var f2fs = &Type{
 	Name: "f2fs", Size: 128 << 20, MinSize: 64 << 20, Journal: true,
 	Modules: []string{"crc32_generic", "f2fs"},
 	mkfs:    tool{"mkfs.f2fs", "f2fs-tools"}, checker: tool{"fsck.f2fs", "f2fs-tools"},
-	mkfsArgs:  prefixed("-q", "-f", "-t", "0"),
-	dirty:     f2fsDirty,
-	checkArgs: always("--dry-run", "-f"),
-	classify:  classifyF2FS,
-	log:       logWords{`F2FS-fs \(%s\): `, "Mounted with checkpoint version", "recover_|recovery fsync data"},
+	mkfsArgs:   prefixed("-q", "-f", "-t", "0"),
+	dirty:      f2fsDirty,
+	checkArgs:  always("--dry-run", "-f"),
+	classify:   byRules(f2fsRules...),
+	ignoresLog: true,
+	log:        logWords{prefix: `F2FS-fs \(%s\): `, recovered: "recover_(inode|dentry|data)", ends: "Mounted with checkpoint version"},
 }
 
 // Offsets in the superblock and the checkpoint, from include/linux/f2fs_fs.h.
@@ -81,12 +82,8 @@ func f2fsSealed(block []byte) bool {
 }
 
 var f2fsRules = []rule{
+	when(freeBlocks, `\[ASSERT\].*SIT bitmap is 0x0`),
 	when(inconsistent, `.*\[Fail\]`, `\[ASSERT\]`),
 	when(lastLine, `\[FSCK\] other corrupted bugs +\[Ok`),
-}
-
-func classifyF2FS(r run, a *answer) {
-	if line := a.apply(f2fsRules, r); r.status != 0 {
-		a.unknown(r, line)
-	}
+	when(harmless, `Info: `, `(from |to )?"`, `\[FSCK\] `, `Done[.:]`),
 }

@@ -30,7 +30,9 @@ type Type struct {
 	checkArgs    func(size int64) []string
 	// classify tells the answer what a checker's run amounts to.
 	classify func(run, *answer)
-	log      logWords
+	// ignoresLog is whether the checker passes over pending recovery in silence.
+	ignoresLog bool
+	log        logWords
 }
 
 var types = []*Type{ext4, xfs, btrfs, ext3, ext2, f2fs, vfat, exfat}

@@ -7,11 +7,16 @@ import (
 	"os"
 	"regexp"
 	"strings"
-	"unicode"
 )
 
 // elsewhere matches the mkfs options that would write to more than the image.
 var elsewhere = regexp.MustCompile(`/dev/|(^|,|^-\w)(device|logdev|rtdev|name)=`)
+
+// isVolume reports whether mkfs could take a word for something to format.
+func isVolume(word string) bool {
+	info, err := os.Stat(word)
+	return err == nil && (info.Mode()&os.ModeDevice != 0 || info.Mode().IsRegular() && info.Size() >= 1<<20)
+}
 
 // Format makes an empty filesystem that fills image, a file of zeros. The
 // options go to mkfs after churn's own, split into words as a shell would.
@@ -21,7 +26,7 @@ func (t *Type) Format(ctx context.Context, image *os.File, options string) error
 		return fmt.Errorf("--mkfs-options %w", err)
 	}
 	for _, word := range user {
-		if elsewhere.MatchString(word) {
+		if elsewhere.MatchString(word) || isVolume(word) {
 			return fmt.Errorf("the mkfs option %q names another device, and churn formats only its own image\nleave it out of --mkfs-options", word)
 		}
 	}
@@ -49,27 +54,27 @@ func (t *Type) Format(ctx context.Context, image *os.File, options string) error
 // words splits at spaces, honouring quotes and backslashes. It expands nothing.
 func words(line string) (all []string, err error) {
 	var word strings.Builder
-	var quote rune
+	var quote byte
 	var begun, escaped bool
-	for _, r := range line + " " {
+	for _, r := range []byte(line + " ") {
 		switch {
 		case escaped:
 			escaped = false
-			word.WriteRune(r)
+			word.WriteByte(r)
 		case r == '\\' && quote != '\'':
 			begun, escaped = true, true
 		case quote != 0 && r == quote:
 			quote = 0
 		case quote == 0 && (r == '\'' || r == '"'):
 			begun, quote = true, r
-		case quote == 0 && unicode.IsSpace(r):
+		case quote == 0 && (r == ' ' || r == '\t' || r == '\n'):
 			if begun {
 				all, begun = append(all, word.String()), false
 				word.Reset()
 			}
 		default:
 			begun = true
-			word.WriteRune(r)
+			word.WriteByte(r)
 		}
 	}
 	if begun {

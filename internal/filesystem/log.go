@@ -22,15 +22,24 @@ const (
 // logWords are the patterns of a filesystem's lines in the kernel log.
 type logWords struct {
 	prefix    string // with %s for the device
-	mounted   string // said once or more in each mount, if anything is
 	recovered string
+	// One of these marks each mount, if the filesystem says anything of it.
+	begins, ends string
+}
+
+// says returns a test for lines about a device that hold any of the words.
+func (w logWords) says(device, words string) func(string) bool {
+	if words == "" {
+		return func(string) bool { return false }
+	}
+	return regexp.MustCompile(fmt.Sprintf(w.prefix, device) + ".*(" + words + ")").MatchString
 }
 
 // Recovered reports whether kernel log text shows any filesystem, on any
 // device, being found unclean.
 func Recovered(log string) bool {
 	for _, t := range types {
-		if regexp.MustCompile(fmt.Sprintf(t.log.prefix, `[^ )]+`) + ".*(" + t.log.recovered + ")").MatchString(log) {
+		if t.log.says(`[^ )]+`, t.log.recovered)(log) {
 			return true
 		}
 	}
@@ -40,16 +49,20 @@ func Recovered(log string) bool {
 // RecoveryIn returns what kernel log text shows of the latest mount of a
 // device, named as the kernel does ("sda1"), and the line that shows it.
 func (t *Type) RecoveryIn(log, device string) (Recovery, string) {
-	prefix := fmt.Sprintf(t.log.prefix, regexp.QuoteMeta(device))
-	recovered := regexp.MustCompile(prefix + ".*(" + t.log.recovered + ")")
-	mounted := regexp.MustCompile(prefix + ".*(" + t.log.mounted + ")")
-	state, shown := Unknown, ""
+	device = regexp.QuoteMeta(device)
+	begins, recovered, ends := t.log.says(device, t.log.begins), t.log.says(device, t.log.recovered), t.log.says(device, t.log.ends)
+	state, shown, ended := Unknown, "", false
 	for line := range strings.Lines(log) {
 		switch line = strings.TrimSpace(line); {
-		case recovered.MatchString(line):
-			state, shown = Ran, line
-		case state == Unknown && t.log.mounted != "" && mounted.MatchString(line):
+		case recovered(line):
+			state, shown, ended = Ran, line, false
+		case begins(line):
 			state, shown = NotSeen, line
+		case ends(line):
+			if ended || state == Unknown {
+				state, shown = NotSeen, line
+			}
+			ended = true
 		}
 	}
 	return state, shown

@@ -1,10 +1,12 @@
 package filesystem
 
 import (
+	"cmp"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 )
 
 var le, be = binary.LittleEndian, binary.BigEndian
@@ -40,6 +42,10 @@ func Probe(image io.ReaderAt) (*Type, error) {
 		if t, err := probe(h); t != nil || err != nil {
 			return t, err
 		}
+	}
+	if what := h.stranger(); what != "" {
+		what, hint, _ := strings.Cut(what, "; ")
+		return nil, fmt.Errorf("it is %s\n%s", what, cmp.Or(hint, "name a device or a raw image that holds one of: "+strings.Join(Names(), ", ")))
 	}
 	if h.partitioned() {
 		return nil, errors.New("it holds a partition table, not a filesystem\nname one partition; for an image, make them with: losetup --find --show --read-only --partscan IMAGE")

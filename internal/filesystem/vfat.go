@@ -14,16 +14,22 @@ var vfat = &Type{
 	mountOptions: []string{"errors=remount-ro"},
 	dirty:        vfatDirty,
 	checkArgs:    always("-n"),
-	classify: strictly(
-		when(harmless, `fsck\.fat \d`, `Leaving filesystem unchanged`, `Automatically removing dirty bit`, `Auto-correcting\.$`),
-		when(harmlessExcuse, `(0x\w+: )?Dirty bit is set`, `Free cluster summary (wrong|uninitialized)`),
+	classify: byRules(
+		when(harmless, `fsck\.fat \d`, `Leaving filesystem unchanged`, `Automatically removing dirty bit`, `Auto-correcting\.$`,
+			// The kernel sets the dirty bit in the boot sector, and not in its spare.
+			`There are differences between boot sector and its backup`, `This is mostly harmless`, `[, ]*(\d+:\w\w/\w\w[, ]*)+$`, `Not automatically fixing this`,
+			`Auto-(copying|removing) .*label`),
+		when(harmlessExcuse, `(0x\w+: )?Dirty bit is set`, `Free cluster summary (wrong|uninitialized)`,
+			// Windows keeps the label only in the root folder.
+			`There is no label in boot sector`, `Label in boot sector is`, `Volume label .* and label .* are different`),
 		when(lastLine, `volume: \d+ files, \d+/\d+ clusters$`),
 		when(leakedBlocks, `Reclaimed \d+ unused cluster`),
+		when(fatsDiffer, `FATs differ`),
 		when(freeBlocks, `Contains a free cluster`),
 		when(sharedBlocks, `share clusters`),
 		when(badLength, `File size is \d+ bytes, cluster chain length is`),
 	),
-	log: logWords{`FAT-fs \(%s\): `, "", "not properly unmounted"},
+	log: logWords{prefix: `FAT-fs \(%s\): `, recovered: "not properly unmounted"},
 }
 
 // vfatMkfsArgs asks for FAT32, as on a card, where there is room for it.

@@ -11,8 +11,8 @@ var xfs = &Type{
 	mountOptions: []string{"nouuid"}, // copies of one image are mounted side by side
 	dirty:        xfsDirty,
 	checkArgs:    xfsCheckArgs,
-	classify:     classifyXFS,
-	log:          logWords{`XFS \(%s\): `, "Ending clean mount|Ending recovery", "Starting recovery"},
+	classify:     byRules(xfsRules...),
+	log:          logWords{prefix: `XFS \(%s\): `, begins: `Mounting V\d Filesystem`, recovered: "Starting recovery"},
 }
 
 // Offsets in the superblock, from fs/xfs/libxfs/xfs_format.h.
@@ -44,7 +44,9 @@ func xfsCheckArgs(size int64) []string {
 
 var xfsRules = []rule{
 	when(harmless, `Phase \d`, `- `, `No modify flag set, skipping phase`,
-		`Cannot get host filesystem geometry`, `Repair may fail if there is a sector size`, `the image and the host filesystem`),
+		`Cannot get host filesystem geometry`, `Repair may fail if there is a sector size`, `the image and the host filesystem`,
+		`Memory available for repair`, `At least \d+MB is needed`, `If repair fails due to lack of memory`, `turn prefetching off`, `increase system RAM`),
+	when(unrecovered, `ALERT: The filesystem has valuable metadata changes in a log`),
 	when(lastLine, `No modify flag set, skipping filesystem flush and exiting`),
 	when(freeBlocks, `(data|attr) fork in (regular )?ino(de)? \d+ claims free block`),
 	when(freeInodes, `imap claims (an )?in.use inode \d+ is free`),
@@ -53,10 +55,4 @@ var xfsRules = []rule{
 	when(badEntry, `entry "`),
 	when(nameless, `disconnected (dir )?inode`),
 	when(badCounts, `would have reset inode \d+ nlinks`, `(sb|agf|agi)_\w+ \d+, counted`),
-}
-
-func classifyXFS(r run, a *answer) {
-	if line := a.apply(xfsRules, r); line != "" {
-		a.unknown(r, line)
-	}
 }

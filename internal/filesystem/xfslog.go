@@ -86,11 +86,10 @@ func (l *xlog) record(head int64) (start, end int64, unmount, found bool) {
 	return 0, 0, false, false
 }
 
-// xfsDirty reports whether the last whole record is other than an unmount.
-func xfsDirty(image io.ReaderAt) (bool, error) {
+func openXlog(image io.ReaderAt) (*xlog, error) {
 	sb, err := read(image, 0, 128)
 	if err != nil {
-		return false, err
+		return nil, err
 	}
 	size, first, shift := int64(be.Uint32(sb[xfsBlockSize:])), be.Uint64(sb[xfsLogStart:]), sb[xfsGroupLog]
 	l := &xlog{
@@ -99,7 +98,16 @@ func xfsDirty(image io.ReaderAt) (bool, error) {
 		blocks: int64(be.Uint32(sb[xfsLogBlocks:])) * (size / xlogBlock),
 	}
 	if size > 64<<10 || l.start <= 0 || l.start > 1<<62 || l.blocks <= 0 || l.blocks > 2<<30/xlogBlock {
-		return false, fmt.Errorf("%w: its superblock describes no possible log", ErrMalformed)
+		return nil, fmt.Errorf("%w: its superblock describes no possible log", ErrMalformed)
+	}
+	return l, nil
+}
+
+// xfsDirty reports whether the last whole record is other than an unmount.
+func xfsDirty(image io.ReaderAt) (bool, error) {
+	l, err := openXlog(image)
+	if err != nil {
+		return false, err
 	}
 	lap := l.cycle(0, 1)
 	if lap == 0 { // never written
