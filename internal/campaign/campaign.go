@@ -20,7 +20,8 @@ const MaxCuts = 1_000_000
 
 // Options describe a campaign.
 type Options struct {
-	Machine string // "vm" or "board"
+	Machine  string // "vm" or "board"
+	Workload string
 	// Settings are everything that decides what is tested. A campaign is only
 	// resumed with the same ones; the other options may change.
 	Settings []Fact
@@ -118,7 +119,7 @@ func (c *Campaign) load() (err error) {
 		return err
 	}
 	s.Planned, s.Command, s.Evidence, s.Error = o.Cuts, o.Command, c.folder.dir, ""
-	s.Tested = union(s.Tested, []Fact{{"churn", build.This().String()}})
+	s.Tested = union(s.Tested, []Fact{{"churn", build.This().String()}, {"workload", o.Workload}})
 	s.conclude()
 	if err := c.folder.save(s); err != nil {
 		return err

@@ -187,7 +187,9 @@ func (c *Campaign) examine(ctx context.Context) (sound bool, err error) {
 	case faulty < 0 && err != nil:
 		return false, err // the cycle stays open, to be verified when the rig is mended
 	case faulty < 0 && counted && (found.Report == nil || found.Report.Durability != verify.Checked):
-		return false, errors.New("the volume was not held against the cycle's acknowledgements, so the cut tells nothing")
+		counted, err = false, errors.New("the volume could not be held against the cycle's acknowledgements, so the cut tells nothing\nleave the scratch alone while a campaign is unfinished")
+	case faulty < 0 && counted && found.Report.LastRun == verify.Finished:
+		counted, err = false, errors.New("the writer stopped in good order, so that was a shutdown and not a cut\nthe power-off command must take the power away without warning")
 	case faulty < 0 && open == nil:
 		return true, nil
 	case faulty >= 0 && open == nil && len(c.witness.summary) == 0:

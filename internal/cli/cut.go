@@ -21,7 +21,7 @@ func (a *app) cuts() []*cli.Command {
 	return []*cli.Command{{
 		Name:     "cut",
 		Usage:    "cut a machine's power again and again, and verify after each boot",
-		Commands: []*cli.Command{},
+		Commands: []*cli.Command{a.cutBoard(), a.onBoard()},
 		Action: func(_ context.Context, c *cli.Command) error {
 			if c.NArg() == 0 {
 				return errors.New("say what to cut: vm or board\nsee: churn cut help")
@@ -45,11 +45,11 @@ func cutFlags(cuts int, maxDelay time.Duration) []cli.Flag {
 // cutOptions reads [cutFlags]. The caller adds the settings of its machine.
 func cutOptions(c *cli.Command, wide bool) (campaign.Options, error) {
 	o := campaign.Options{
-		Machine: c.Name, Command: verdict.Quote(append([]string{"churn"}, os.Args[1:]...)...),
+		Machine: c.Name, Workload: workloadName(wide), Command: verdict.Quote(commandLine()...),
 		Dir: c.String("out"), Cuts: c.Int("cuts"), KeepGoing: c.Bool("keep-going"), Seed: c.Uint32("seed"),
 		MaxDelay: c.Duration("max-delay"), Patience: 2 * time.Minute,
 	}
-	o.Settings = []campaign.Fact{{Name: "workload", Value: workloadName(wide)}, {Name: "--max-delay", Value: o.MaxDelay.String()}}
+	o.Settings = []campaign.Fact{{Name: "workload", Value: o.Workload}, {Name: "--max-delay", Value: o.MaxDelay.String()}}
 	switch {
 	case o.Cuts < 1 || o.Cuts > campaign.MaxCuts:
 		return o, fmt.Errorf("--cuts must be from 1 to %d, not %d", campaign.MaxCuts, o.Cuts)
@@ -63,6 +63,8 @@ func cutOptions(c *cli.Command, wide bool) (campaign.Options, error) {
 	return o, nil
 }
 
+func commandLine() []string { return append([]string{"churn"}, os.Args[1:]...) }
+
 func workloadName(wide bool) string {
 	if wide {
 		return "wide"
@@ -74,11 +76,20 @@ func workloadName(wide bool) string {
 // Build is not called if there is nothing left to do.
 func (a *app) cut(ctx context.Context, o campaign.Options, build func(campaign.Bench) (campaign.Machine, error)) error {
 	var status atomic.Value
+	var made int
 	status.Store("")
 	o.OnStep = func(cuts int, step campaign.Step) {
+		made = cuts
 		status.Store(fmt.Sprintf("churn cut: %s %d of %d, %s", console.Bar(int64(cuts), int64(o.Cuts)), cuts, o.Cuts, step))
 	}
-	o.OnCycle = func(c campaign.Cycle) { report.Cycle(a, c) }
+	var estimated bool
+	o.OnCycle = func(c campaign.Cycle) {
+		report.Cycle(a, c)
+		if left := time.Duration(float64(o.Cuts-made-1) * c.Seconds * float64(time.Second)); !estimated && c.Outcome == campaign.Passed && left > time.Minute {
+			estimated = true
+			a.Printf("churn cut: at this pace the rest takes %s", report.Duration(left))
+		}
+	}
 	c, err := campaign.Open(o)
 	if err != nil {
 		return err

@@ -11,9 +11,32 @@ import (
 	"strings"
 	"time"
 
+	"github.com/churn-project/churn/internal/board"
 	"github.com/churn-project/churn/internal/campaign"
 	"github.com/churn-project/churn/internal/verdict"
 )
+
+// Preflight writes what a campaign found on a board, and what it will cost.
+func Preflight(w io.Writer, dir string, p board.Preflight, o campaign.Options) {
+	s := speaker{w, "churn cut"}
+	Volume(w, s.name, dir, p.Volume)
+	s.say("the detector works here: %s was torn on purpose, found and removed", verdict.Name(p.Torn))
+	cuts, writing := float64(o.Cuts), o.MaxDelay.Seconds()/2
+	s.say("the volume takes %.0f operations and %s a second, so expect %s of writes in all, before the drive's own amplification",
+		float64(p.Operations)/p.Seconds, Size(int64(float64(p.Bytes)/p.Seconds)), Size(int64(float64(p.Bytes)/p.Seconds*writing*cuts)))
+	s.say("expect %s, plus %s", Duration(time.Duration(cuts*(writing+o.OffTime.Seconds()))*time.Second), verdict.Count(o.Cuts, "boot"))
+}
+
+// Duration spells an estimate.
+func Duration(d time.Duration) string {
+	switch {
+	case d < 2*time.Minute:
+		return "about " + verdict.Count(max(int(d.Seconds()), 1), "second")
+	case d < 2*time.Hour:
+		return fmt.Sprintf("about %.0f minutes", d.Minutes())
+	}
+	return fmt.Sprintf("about %.1f hours", d.Hours())
+}
 
 // Cycle writes one line about a cycle that has ended.
 func Cycle(w io.Writer, c campaign.Cycle) {
