@@ -1,7 +1,6 @@
 package pattern
 
 import (
-	"bytes"
 	"encoding/hex"
 	"fmt"
 	"os"
@@ -83,28 +82,5 @@ func TestNoAllocation(t *testing.T) {
 	buf := make([]byte, 100_000)
 	if n := testing.AllocsPerRun(10, func() { Fill(buf, 9); FirstDivergence(buf) }); n != 0 {
 		t.Errorf("%v allocations", n)
-	}
-}
-
-func BenchmarkPattern(b *testing.B) {
-	for _, size := range []int{3000, 1 << 20} {
-		buf, twin := make([]byte, size), make([]byte, size)
-		Fill(twin, 7)
-		run := func(name string, f func()) {
-			b.Run(fmt.Sprint(name, "/", size), func(b *testing.B) {
-				b.SetBytes(int64(size))
-				for b.Loop() {
-					f()
-				}
-			})
-		}
-		run("copy", func() { copy(buf, twin) })
-		run("Fill", func() { Fill(buf, 7) })
-		run("Equal", func() {
-			if !bytes.Equal(buf, twin) {
-				b.Fatal("not equal")
-			}
-		})
-		run("FirstDivergence", func() { FirstDivergence(buf) })
 	}
 }
