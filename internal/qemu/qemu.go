@@ -1,7 +1,7 @@
 // Package qemu boots a Linux kernel in QEMU without a guest image.
 //
 // [FindKernel] finds the kernel. [Kernel.Modules], [Program] and
-// [WriteInitramfs] make its root filesystem, and [Arguments] its machine.
+// [WriteInitramfs] make its root filesystem, and [Boot] starts it.
 package qemu
 
 import "strings"

@@ -1,0 +1,205 @@
+package qemu
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A Config describes a guest with one disk, and one port to talk through.
+type Config struct {
+	Accel     Accel
+	Kernel    string
+	Initramfs *os.File
+	Words     []string // for the kernel's command line
+	Disk      Disk
+	// Console, if set, gets what the guest and QEMU print.
+	Console io.Writer
+	// Patience is how long the guest may take to boot.
+	Patience time.Duration
+}
+
+// A Guest is a running QEMU. It reads from and writes to the guest's port.
+// Once QEMU has ended, both fail with the reason: [ErrOff], a [*Crash], or
+// trouble on the host.
+type Guest struct {
+	Accel Accel // never Auto
+
+	port    *os.File
+	in      *bufio.Reader
+	console console
+	stop    context.CancelCauseFunc
+	ended   chan struct{}
+	reason  error
+}
+
+// ErrOff is the end of a guest that was closed.
+var ErrOff = errors.New("the guest's power is off")
+
+// Boot starts a guest and waits for the first line on its port. An empty one
+// means that it is ready, and any other says why it cannot be. The guest ends
+// with [Guest.Close], with ctx, or with this process.
+func Boot(ctx context.Context, c Config) (*Guest, error) {
+	if c.Accel == Auto {
+		return race(ctx, c)
+	}
+	g, err := start(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	late := time.AfterFunc(c.Patience, func() {
+		g.stop(fmt.Errorf("it was not ready after %v\n%s", c.Patience, g.LastWords()))
+	})
+	defer late.Stop()
+	line, err := g.in.ReadString('\n')
+	if err != nil {
+		err = g.Wait()
+	} else if line != "\n" {
+		err = errors.New(strings.TrimSpace(line + g.LastWords()))
+	}
+	if err == nil {
+		return g, nil
+	}
+	if g.Close(); ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	// Not wrapped: before a guest has touched its disk, no crash is a finding.
+	return nil, fmt.Errorf("the guest did not boot with --accel %s: %v", c.Accel, err)
+}
+
+// race boots both ways at once and keeps the first guest that is ready.
+// Nothing less shows that KVM works: under another hypervisor, /dev/kvm can
+// open and then run nothing. Neither guest writes to the disk while it boots.
+func race(ctx context.Context, c Config) (*Guest, error) {
+	var (
+		accels = [2]Accel{KVM, TCG}
+		lives  [2]context.Context
+		stops  [2]context.CancelFunc
+		errs   [2]error
+		winner atomic.Pointer[Guest]
+		both   sync.WaitGroup
+	)
+	for i := range lives {
+		lives[i], stops[i] = context.WithCancel(ctx)
+	}
+	for i, accel := range accels {
+		c.Accel = accel
+		c := c
+		both.Go(func() {
+			var g *Guest
+			if g, errs[i] = Boot(lives[i], c); errs[i] != nil {
+				stops[i]()
+			} else if winner.CompareAndSwap(nil, g) {
+				stops[1-i]()
+			} else {
+				g.Close()
+			}
+		})
+	}
+	if both.Wait(); winner.Load() == nil {
+		return nil, errs[1] // emulation's failure says more about the guest
+	}
+	return winner.Load(), nil
+}
+
+func start(ctx context.Context, c Config) (*Guest, error) {
+	port, theirPort, err := socketPair()
+	if err != nil {
+		return nil, err
+	}
+	defer theirPort.Close()
+	disk, theirDisk, err := socketPair()
+	if err != nil {
+		return nil, errors.Join(err, port.Close())
+	}
+	defer theirDisk.Close()
+
+	g := &Guest{Accel: c.Accel, port: port, in: bufio.NewReader(port), ended: make(chan struct{})}
+	ctx, g.stop = context.WithCancelCause(ctx)
+	cmd := exec.CommandContext(ctx, Command, append(Arguments(c.Accel, c.Kernel, "/dev/fd/3", c.Words...),
+		"-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
+		"-blockdev", "nbd,node-name=disk,server.type=fd,server.str=4,discard=unmap",
+		"-device", "virtio-blk-pci,drive=disk,write-cache=on",
+		"-chardev", "socket,id=port,fd=5",
+		"-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=port")...)
+	cmd.ExtraFiles = []*os.File{c.Initramfs, theirDisk, theirPort}
+	cmd.Stdout = io.MultiWriter(&g.console, cmp.Or(c.Console, io.Discard))
+	cmd.Stderr, cmd.WaitDelay = cmd.Stdout, time.Second
+	bind(cmd)
+
+	started := make(chan error)
+	go func() {
+		runtime.LockOSThread() // for bind
+		defer runtime.UnlockOSThread()
+		defer close(g.ended)
+		defer disk.Close()
+		err := cmd.Start()
+		if started <- err; err != nil {
+			return
+		}
+		var serving sync.WaitGroup
+		serving.Go(func() {
+			if err := serveDisk(disk, c.Disk); err != nil {
+				g.stop(fmt.Errorf("cannot serve the guest's disk: %w", err))
+			}
+		})
+		cmd.Wait()
+		disk.SetDeadline(time.Now())
+		serving.Wait()
+		g.reason = g.console.explain(cmd.ProcessState, context.Cause(ctx))
+	}()
+	if err := <-started; err != nil {
+		g.Close()
+		return nil, fmt.Errorf("cannot start QEMU: %w", err)
+	}
+	return g, nil
+}
+
+func (g *Guest) Read(p []byte) (int, error) {
+	n, err := g.in.Read(p)
+	if err != nil {
+		err = g.Wait()
+	}
+	return n, err
+}
+
+func (g *Guest) Write(p []byte) (int, error) {
+	n, err := g.port.Write(p)
+	if err != nil {
+		err = g.Wait()
+	}
+	return n, err
+}
+
+// Wait returns why QEMU ended, once it has and the disk is no longer in use.
+func (g *Guest) Wait() error {
+	<-g.ended
+	return g.reason
+}
+
+// Kill cuts the power, and returns as [Guest.Wait] does. What the guest had
+// sent can still be read.
+func (g *Guest) Kill(reason error) error {
+	g.stop(reason)
+	return g.Wait()
+}
+
+// Close cuts the power, and waits until QEMU is gone.
+func (g *Guest) Close() error {
+	g.Kill(ErrOff)
+	g.port.Close()
+	return nil
+}
+
+// LastWords returns the end of the console.
+func (g *Guest) LastWords() string { return g.console.String() }
