@@ -9,17 +9,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
 	"time"
 
 	"github.com/churn-project/churn/internal/campaign"
 	"github.com/churn-project/churn/internal/verdict"
 	"github.com/churn-project/churn/internal/witness"
 )
-
-// PowerLimit is how long a power command may take.
-const PowerLimit = time.Minute
 
 // Options describe a board and its rig.
 type Options struct {
@@ -50,6 +45,7 @@ type Board struct {
 	site     site
 	off      bool // the power has been turned off, or may have been
 	cut      bool // this boot follows a cut
+	stuck    bool // only another boot can help
 	seen     campaign.Summary
 }
 
@@ -62,6 +58,15 @@ func New(o Options, bench campaign.Bench) (*Board, error) {
 // Boot tries a board whose state is unknown before it turns the power on. A
 // volume may be mounted late, so that too is waited for.
 func (b *Board) Boot(ctx context.Context, _ uint64) (string, error) {
+	if b.stuck {
+		b.stuck = false
+		if err := b.Cut(ctx); err != nil {
+			return "", err
+		}
+		if err := pause(ctx, b.OffTime); err != nil {
+			return "", err
+		}
+	}
 	deadline := time.Now().Add(b.BootLimit)
 	if b.session == nil || b.off {
 		err := errors.New("the power is off")
@@ -79,7 +84,7 @@ func (b *Board) Boot(ctx context.Context, _ uint64) (string, error) {
 			}
 			deadline = time.Now().Add(b.BootLimit)
 			if err := b.connect(ctx, false); err != nil {
-				return "", b.absent(err)
+				return "", b.note(b.absent(err))
 			}
 		}
 	}
@@ -129,6 +134,14 @@ func (b *Board) absent(err error) error {
 	return err
 }
 
+// note remembers a failure that has left the board unusable, and returns it.
+func (b *Board) note(err error) error {
+	if f, ok := errors.AsType[*campaign.Failure](err); ok && (f.Outcome == campaign.NoBoot || f.Outcome == campaign.Crashed) {
+		b.stuck = true
+	}
+	return err
+}
+
 func pause(ctx context.Context, d time.Duration) error {
 	select {
 	case <-time.After(d):
@@ -142,7 +155,8 @@ func pause(ctx context.Context, d time.Duration) error {
 func (b *Board) ask(ctx context.Context, q request) (reply, error) {
 	ctx, stop := context.WithTimeoutCause(ctx, b.CheckLimit, fmt.Errorf("the board was still at work after %v\nlook at its kernel log, or give a longer --check-timeout", b.CheckLimit))
 	defer stop()
-	return b.session.ask(ctx, b.address(q), nil)
+	r, err := b.session.ask(ctx, b.address(q), nil)
+	return r, b.note(err)
 }
 
 func (b *Board) address(q request) request {
@@ -182,15 +196,17 @@ func (b *Board) misplaced(s site, kernelLog string) error {
 
 func (b *Board) Write(ctx context.Context, heard func(witness.Line)) error {
 	// Half of a slow line is left to the kernel, and to the line's own pauses.
-	q := request{Verb: write, Wide: b.Wide, Witness: b.seen.String(), Rate: b.session.rate / 2, Limit: b.MaxDelay + PowerLimit + time.Minute}
+	q := request{Verb: write, Wide: b.Wide, Witness: b.seen.String(), Rate: b.session.rate / 2, Limit: b.MaxDelay + powerLimit + time.Minute}
 	_, err := b.session.ask(ctx, b.address(q), heard)
-	return err
+	return b.note(err)
 }
 
 func (b *Board) Cut(context.Context) error {
-	b.session.mute()
+	if b.session != nil {
+		b.session.mute()
+	}
 	b.off, b.cut = true, true
-	return b.power("--power-off", b.PowerOff)
+	return power("--power-off", b.PowerOff, b.bench.Console)
 }
 
 func (b *Board) powerOn() error {
@@ -198,37 +214,9 @@ func (b *Board) powerOn() error {
 		b.session.forget()
 		b.session.mute()
 	}
-	err := b.power("--power-on", b.PowerOn)
-	b.off = err != nil
+	err := power("--power-on", b.PowerOn, b.bench.Console)
+	b.off, b.stuck = err != nil, false
 	return err
-}
-
-// power runs a command to its end even if the user says stop: a switch that is
-// still moving could undo the last order. The output goes to a file, which
-// whatever the command leaves running can go on writing to.
-func (b *Board) power(flag, line string) error {
-	out, err := os.CreateTemp("", "churn-power-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(out.Name())
-	defer out.Close()
-	os.Remove(out.Name()) // at once, where an open file can be
-	ctx, stop := context.WithTimeout(context.Background(), PowerLimit)
-	defer stop()
-	fmt.Fprintf(b.bench.Console, "\n[churn: %s]\n", flag)
-	cmd := shell(ctx, line)
-	cmd.Stdout, cmd.Stderr = out, out
-	err = cmd.Run()
-	said, _ := io.ReadAll(io.NewSectionReader(out, 0, 64<<10))
-	b.bench.Console.Write(said)
-	switch {
-	case err == nil:
-		return nil
-	case ctx.Err() != nil:
-		return fmt.Errorf("the %s command was still running after %v", flag, PowerLimit)
-	}
-	return fmt.Errorf("the %s command failed: %w\n%s", flag, err, tail(string(said), 5))
 }
 
 // Reset gives a volume that has gone read-only one boot to recover in.
@@ -241,9 +229,7 @@ func (b *Board) Reset(ctx context.Context) error {
 		if failure, ok := errors.AsType[*campaign.Failure](err); !again || !ok || failure.Outcome == campaign.NoBoot {
 			return err
 		}
-		if err := cmp.Or(b.Cut(ctx), pause(ctx, b.OffTime)); err != nil {
-			return err
-		}
+		b.stuck = true
 	}
 }
 

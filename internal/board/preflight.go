@@ -107,5 +107,5 @@ func (r *record) save(dir string) error {
 	}
 	defer folder.Close()
 	text, _ := json.MarshalIndent(r, "", "\t")
-	return volume.ReplaceFile(folder, recordName, append(text, '\n'))
+	return campaign.Unsaved(volume.ReplaceFile(folder, recordName, append(text, '\n')))
 }

@@ -15,6 +15,9 @@ import (
 // heartbeat is how often the board says that it is still at work.
 const heartbeat = 400 * time.Millisecond
 
+// stopLimit is how long its work may take to stop.
+const stopLimit = 5 * time.Second
+
 // Serve is the board's end. It answers what arrives on in until that or ctx
 // ends. Resets is the log in which "churn reset" notes what it removes.
 func Serve(ctx context.Context, in io.Reader, out io.Writer, resets string) error {
@@ -79,7 +82,7 @@ func serve(ctx context.Context, in io.Reader, out io.Writer, do func(context.Con
 	if stop(); busy {
 		select {
 		case <-done:
-		case <-time.After(5 * time.Second): // stuck in the kernel, or on its output
+		case <-time.After(stopLimit): // stuck in the kernel, or on its output
 		}
 	}
 	if errors.Is(err, context.Canceled) {

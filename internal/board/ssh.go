@@ -23,10 +23,11 @@ type SSH struct {
 
 // arguments puts the user's options first, because ssh keeps the first value.
 // Nobody can answer a prompt a thousand times, and a shared connection would
-// outlive the board that it leads to.
+// outlive the board that it leads to. So would ssh itself, if churn were killed
+// while the power is off and nothing asked whether the server is alive.
 func (l *SSH) arguments(command string) []string {
 	args := []string{"-T"}
-	for _, option := range slices.Concat(l.Options, []string{"BatchMode=yes", "ControlPath=none", "ConnectTimeout=5"}) {
+	for _, option := range slices.Concat(l.Options, []string{"BatchMode=yes", "ControlPath=none", "ConnectTimeout=5", "ServerAliveInterval=15"}) {
 		args = append(args, "-o", option)
 	}
 	return append(args, "--", l.Destination, verdict.Quote("sh", "-c", command))

@@ -104,6 +104,10 @@ func (j *job) locked(work func() error) (err error) {
 	}
 	defer j.folder.Close()
 	lock, err := scratch.Lock(j.dir, false)
+	// The writer of a campaign that was killed a moment ago is still stopping.
+	for began := time.Now(); errors.Is(err, scratch.ErrBusy) && time.Since(began) < stopLimit; {
+		lock, err = scratch.Lock(j.dir, false)
+	}
 	if errors.Is(err, scratch.ErrBusy) {
 		return fmt.Errorf("another churn is at work in %s\nend it; a writer that an interrupted campaign left ends by itself in a few minutes", verdict.Name(j.dir))
 	} else if err != nil {

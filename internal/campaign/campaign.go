@@ -63,6 +63,7 @@ type Campaign struct {
 	state   stored
 	size    int64 // of the recorded cycles
 	last    Cycle
+	futile  int // cycles since the last cut that counted
 	witness listener
 	logs    logs
 	machine Machine
@@ -109,7 +110,7 @@ func (c *Campaign) load() (err error) {
 		return err
 	case c.Resumed():
 		if err = o.continues(&s.Result); err == nil {
-			err = c.witness.load()
+			err = cmp.Or(c.witness.load(), c.folder.settle())
 		}
 	default: // whatever an earlier try left, it tested nothing
 		*s = stored{Result: Result{Machine: o.Machine, Settings: o.Settings, Seed: cmp.Or(o.Seed, rand.Uint32N(1<<31)+1), Began: time.Now()}.blank()}
@@ -124,7 +125,7 @@ func (c *Campaign) load() (err error) {
 	if err := c.folder.save(s); err != nil {
 		return err
 	}
-	return unsaved(makeFolder(c.folder.path(machineName)))
+	return Unsaved(makeFolder(c.folder.path(machineName)))
 }
 
 // continues refuses options that test something else than r did.

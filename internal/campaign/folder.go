@@ -2,11 +2,13 @@ package campaign
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,6 +27,8 @@ const (
 	lockName    = "campaign.lock"
 	machineName = "machine"
 	logsName    = "cycles"
+	consoleName = "console.log"
+	kernelName  = "kernel.log"
 )
 
 // CycleFolder returns the path, inside an evidence folder, of a cycle's logs.
@@ -56,6 +60,8 @@ type attempt struct {
 	// Ordered is when the power was to go off. Cut is set once it is seen to have.
 	Ordered time.Time `json:"ordered,omitzero"`
 	Cut     bool      `json:"cut,omitempty"`
+	// Acknowledged is what the witness had by then, should its file be damaged.
+	Acknowledged uint64 `json:"acknowledged,omitempty"`
 }
 
 // ErrNone is returned for a folder that holds no campaign.
@@ -90,7 +96,7 @@ func read(dir string, visit func(Cycle)) (s stored, size int64, err error) {
 		return s, 0, err
 	}
 	var old stored
-	bad := json.Unmarshal(text, &old)
+	bad := json.Unmarshal(plain(text), &old)
 	_, noCycles := os.Stat(filepath.Join(dir, cyclesName))
 	switch {
 	case old.Machine == "" && noCycles != nil:
@@ -109,11 +115,17 @@ func read(dir string, visit func(Cycle)) (s stored, size int64, err error) {
 			if err != nil && err != io.EOF {
 				return s, 0, err
 			}
+			if err == nil && len(plain(line)) == 0 {
+				size += int64(len(line))
+				continue
+			}
 			var c Cycle
-			if err != nil || json.Unmarshal(line, &c) != nil || c.Number != s.Resume.Recorded+1 || c.Outcome == "" {
+			if err != nil || json.Unmarshal(plain(line), &c) != nil || c.Number != s.Resume.Recorded+1 || !c.coherent() {
 				break // an interrupted append, unless the result knows better
 			}
-			s.count(c)
+			if s.count(c); c.Number == old.Resume.Recorded && (s.Cuts != old.Cuts || s.Acknowledged != old.Acknowledged || !maps.Equal(s.Outcomes, old.Outcomes)) {
+				return s, 0, damaged(cyclesName, "it does not add up to the result")
+			}
 			size += int64(len(line))
 			visit(c)
 		}
@@ -131,6 +143,9 @@ func read(dir string, visit func(Cycle)) (s stored, size int64, err error) {
 	}
 	return s, size, nil
 }
+
+// plain returns JSON without what an editor may have put around it.
+func plain(text []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))) }
 
 // blank returns the result as it was before its first cycle.
 func (r Result) blank() Result {
@@ -208,7 +223,7 @@ func (f *folder) save(s *stored) error {
 	if err == nil {
 		err = volume.ReplaceFile(f.files, resultName, append(text, '\n'))
 	}
-	return unsaved(err)
+	return Unsaved(err)
 }
 
 // append adds a cycle at an offset, in place of anything that an interruption
@@ -220,7 +235,7 @@ func (f *folder) append(c Cycle, at int64) (int64, error) {
 	}
 	file, err := f.files.Open(cyclesName, volume.Create)
 	if err != nil {
-		return at, unsaved(err)
+		return at, Unsaved(err)
 	}
 	defer file.Close()
 	line = append(line, '\n')
@@ -233,14 +248,27 @@ func (f *folder) append(c Cycle, at int64) (int64, error) {
 	if err == nil && at == 0 {
 		err = volume.SyncNames(f.files, ".")
 	}
-	return at + int64(len(line)), unsaved(err)
+	return at + int64(len(line)), Unsaved(err)
+}
+
+// settle makes durable a cycle that a killed process had appended and not synced.
+func (f *folder) settle() error {
+	file, err := f.files.Open(cyclesName, volume.Flush)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return Unsaved(err)
+	}
+	defer file.Close()
+	return Unsaved(file.Sync())
 }
 
 // errUnsaved marks trouble with the evidence folder, which is neither the
 // rig's fault nor the subject's, and leaves a cycle open.
 var errUnsaved = errors.New("cannot save the evidence")
 
-func unsaved(err error) error {
+// Unsaved marks an error, if there is one, as trouble with the evidence folder.
+func Unsaved(err error) error {
 	if err == nil {
 		return nil
 	}

@@ -1,16 +1,19 @@
 package campaign
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"sync"
+
+	"github.com/churn-project/churn/internal/volume"
 )
 
 // maxLog is the most of a console that one cycle keeps.
 const maxLog = 8 << 20
 
 // logs keeps what a machine says in the folder of the current cycle. They are
-// for people: no verdict depends on them, so they are not synced.
+// for people: no verdict depends on them, so only those of a fault are synced.
 type logs struct {
 	mu      sync.Mutex
 	dir     string
@@ -25,9 +28,9 @@ func (l *logs) turn(dir string) error {
 	defer l.mu.Unlock()
 	err := os.MkdirAll(dir, 0o777)
 	if l.dir, l.room = dir, maxLog; err == nil {
-		l.console, err = l.open("console.log")
+		l.console, err = l.open(consoleName)
 	}
-	return unsaved(err)
+	return Unsaved(err)
 }
 
 // open appends, because a cycle that is resumed boots more than once.
@@ -47,15 +50,30 @@ func (l *logs) Write(b []byte) (int, error) {
 	return len(b), nil
 }
 
-// keep adds text to a file beside the console.
-func (l *logs) keep(name, text string) {
-	if text == "" {
+func (l *logs) keepKernel(log string) {
+	if log == "" {
 		return
 	}
-	if f, err := l.open(name); err == nil {
-		f.WriteString(text)
+	if f, err := l.open(kernelName); err == nil {
+		f.WriteString(log)
 		f.Close()
 	}
+}
+
+// seal adds the witness's lines to a faulty cycle's logs, and makes all durable.
+func (l *logs) seal(witnessed string) error {
+	folder, err := volume.Open(l.dir)
+	if err != nil {
+		return Unsaved(err)
+	}
+	defer folder.Close()
+	for _, name := range []string{consoleName, kernelName} {
+		if f, err := folder.Open(name, volume.Flush); err == nil {
+			f.Sync()
+			f.Close()
+		}
+	}
+	return Unsaved(cmp.Or(volume.WriteFile(folder, witnessName, []byte(witnessed)), volume.SyncNames(folder, "."), makeFolder(l.dir), makeFolder(filepath.Dir(l.dir))))
 }
 
 func (l *logs) close() {

@@ -20,6 +20,10 @@ import (
 // time for a slow switch, and for a board's capacitors to run down.
 const switchLimit = 10 * time.Second
 
+// maxFutile is how many cycles in a row may end without a cut. A volume that
+// fails whenever it is written to would otherwise be kept going for ever.
+const maxFutile = 10
+
 // Run cuts until the campaign is over, and leaves the machine. An error means
 // that it could not get that far; the result stands either way.
 func (c *Campaign) Run(ctx context.Context, m Machine) error {
@@ -32,7 +36,9 @@ func (c *Campaign) Run(ctx context.Context, m Machine) error {
 		if c.state.Error = err.Error(); errors.Is(err, context.Canceled) {
 			c.state.Error = "interrupted"
 		}
-		c.folder.save(&c.state) // only the reason is new, so this may fail
+		if !errors.Is(err, errUnsaved) {
+			c.folder.save(&c.state) // only the reason is new, so this may fail
+		}
 	}
 	return err
 }
@@ -44,6 +50,8 @@ func (c *Campaign) loop(ctx context.Context) error {
 		switch at := &c.state.Resume; {
 		case ctx.Err() != nil:
 			return ctx.Err()
+		case c.futile == maxFutile:
+			return fmt.Errorf("cannot keep going, because %d cycles in a row failed without a cut being counted", maxFutile)
 		case sound:
 			sound = false
 			if err = c.cut(ctx); err != nil {
@@ -86,10 +94,10 @@ func (c *Campaign) cut(ctx context.Context) error {
 	if err == nil {
 		err = c.write(ctx, open)
 	}
-	if err = cmp.Or(c.witness.end(), err); err != nil {
+	if err = cmp.Or(err, c.witness.end()); err != nil {
 		return err
 	}
-	open.Cut = true
+	open.Cut, open.Acknowledged = true, c.witness.acknowledged()
 	return c.folder.save(&c.state)
 }
 
@@ -153,7 +161,11 @@ func (c *Campaign) examine(ctx context.Context) (sound bool, err error) {
 	if open != nil {
 		number++
 	}
-	if err := c.logs.turn(c.folder.path(CycleFolder(number))); err != nil {
+	logged := c.last.Number + 1 // the cycle that a fault would be recorded as
+	if !c.Resumed() {
+		logged = 0
+	}
+	if err := c.logs.turn(c.folder.path(CycleFolder(logged))); err != nil {
 		return false, err
 	}
 	c.step(Booting)
@@ -176,7 +188,7 @@ func (c *Campaign) examine(ctx context.Context) (sound bool, err error) {
 	if err == nil {
 		c.step(Verifying)
 		found, err = c.machine.Inspect(ctx, slices.Clone(c.witness.summary))
-		c.logs.keep("kernel.log", found.KernelLog)
+		c.logs.keepKernel(found.KernelLog)
 	}
 	findings := found.findings()
 	failure, failed := errors.AsType[*Failure](err)
@@ -186,6 +198,8 @@ func (c *Campaign) examine(ctx context.Context) (sound bool, err error) {
 	switch faulty := slices.IndexFunc(findings, func(f verdict.Finding) bool { return !f.Permitted }); {
 	case faulty < 0 && err != nil:
 		return false, err // the cycle stays open, to be verified when the rig is mended
+	case faulty < 0 && counted && c.witness.acknowledged() < open.Acknowledged:
+		counted, err = false, fmt.Errorf("%s has lost some of the cycle's acknowledgements, so the cut tells too little\nrun the same command to go on without it", verdict.Name(c.folder.path(witnessName)))
 	case faulty < 0 && counted && (found.Report == nil || found.Report.Durability != verify.Checked):
 		counted, err = false, errors.New("the volume could not be held against the cycle's acknowledgements, so the cut tells nothing\nleave the scratch alone while a campaign is unfinished")
 	case faulty < 0 && counted && found.Report.LastRun == verify.Finished:
@@ -193,8 +207,11 @@ func (c *Campaign) examine(ctx context.Context) (sound bool, err error) {
 	case faulty < 0 && open == nil:
 		return true, nil
 	case faulty >= 0 && open == nil && len(c.witness.summary) == 0:
-		f := findings[faulty]
-		return false, fmt.Errorf("the volume is at fault before anything was cut: %s\nrepair or format it, or remove an old scratch with: churn reset", verdict.Name(strings.TrimSpace(f.File+" "+f.Detail)))
+		what := verdict.Name(strings.TrimSpace(findings[faulty].File + " " + findings[faulty].Detail))
+		if c.last.faulty() {
+			return false, fmt.Errorf("cannot keep going, because the volume is still at fault without its scratch: %s\nrepair it, then run the same command to resume", what)
+		}
+		return false, fmt.Errorf("the volume is at fault before anything was cut: %s\nrepair or format it, or remove an old scratch with: churn reset", what)
 	}
 	err = c.record(ctx, found, counted, err)
 	return err == nil && !c.last.faulty(), err
@@ -247,19 +264,31 @@ func (c *Campaign) record(ctx context.Context, found Inspection, counted bool, t
 	case !counted:
 		cycle.Outcome = Interrupted
 	}
+	return cmp.Or(c.commit(cycle), trouble)
+}
+
+// commit makes a cycle durable, and then tells of it. A fault is told even if it
+// cannot be saved, because it may not show itself again.
+func (c *Campaign) commit(cycle Cycle) (err error) {
 	if cycle.faulty() {
-		c.logs.keep(witnessName, c.witness.transcript())
+		err = c.logs.seal(c.witness.transcript())
 	}
-	var err error
-	if c.size, err = c.folder.append(cycle, c.size); err != nil {
+	if err == nil {
+		c.size, err = c.folder.append(cycle, c.size)
+	}
+	if err != nil && !cycle.faulty() {
 		return err
 	}
-	c.last = cycle
-	c.state.count(cycle)
+	if c.last, c.futile = cycle, c.futile+1; cycle.Counted {
+		c.futile = 0
+	}
+	if c.state.count(cycle); err == nil {
+		err = c.folder.save(&c.state)
+	}
 	if c.options.OnCycle != nil {
 		c.options.OnCycle(cycle)
 	}
-	return cmp.Or(c.folder.save(&c.state), trouble)
+	return err
 }
 
 // renew saves the evidence of the last cycle, and only then starts afresh.

@@ -50,6 +50,19 @@ type Cycle struct {
 
 func (c Cycle) faulty() bool { return verdict.Of(c.Findings) == verdict.Fault }
 
+// coherent reports whether the outcome is a known one that fits the rest.
+func (c Cycle) coherent() bool {
+	switch c.Outcome {
+	case Passed:
+		return c.Counted && !c.faulty()
+	case RigFault, Interrupted:
+		return !c.Counted && !c.faulty()
+	case Faulty, ReadOnly, NoBoot, Crashed:
+		return c.faulty()
+	}
+	return false
+}
+
 // A Loss is the acknowledged operations that a cut took.
 type Loss struct {
 	Operations uint64 `json:"operations"`

@@ -96,14 +96,14 @@ func (w *listener) load() error {
 func (w *listener) begin() (err error) {
 	if err = w.compact(); err == nil {
 		w.file, err = os.OpenFile(w.folder.path(witnessName), os.O_WRONLY|os.O_APPEND, 0)
-		err = unsaved(err)
+		err = Unsaved(err)
 	}
 	return err
 }
 
 func (w *listener) compact() error {
 	w.heard = nil
-	return unsaved(volume.ReplaceFile(w.folder.files, witnessName, []byte(w.summary.String())))
+	return Unsaved(volume.ReplaceFile(w.folder.files, witnessName, []byte(w.summary.String())))
 }
 
 // forget is for a volume that has been reset.
@@ -135,7 +135,7 @@ func (w *listener) end() error {
 	defer w.mu.Unlock()
 	err := errors.Join(w.err, w.file.Sync(), w.file.Close())
 	w.file, w.err = nil, nil
-	return unsaved(err)
+	return Unsaved(err)
 }
 
 // last returns when the cycle's last line arrived.

@@ -125,6 +125,7 @@ func (a *app) cut(ctx context.Context, o campaign.Options, build func(campaign.B
 }
 
 // concludeCut gives the answer about a campaign, which trouble may have stopped.
+// Every result is reported here; [campaign.Load] of r.Evidence adds its cycles.
 func (a *app) concludeCut(r *campaign.Result, trouble error) error {
 	if errors.Is(trouble, context.Canceled) {
 		trouble = errors.New("stopped before the last cut\nrun the same command to resume")
