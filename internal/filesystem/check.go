@@ -140,6 +140,7 @@ func byRules(rules ...rule) func(run, *answer) {
 	return func(r run, a *answer) {
 		var unmatched string
 		for line := range r.lines {
+			line = line[:min(len(line), 64<<10)] // a list of blocks can run to megabytes
 			if i := slices.IndexFunc(rules, func(r rule) bool { return r.pattern().MatchString(line) }); i >= 0 {
 				a.familiar = true
 				a.add(rules[i].symptom, line)

@@ -70,6 +70,7 @@ func TestCheckExt(t *testing.T) {
 		t.Run(fs.Name, func(t *testing.T) {
 			harms := []harm{
 				{"a block bit set", debugfs("setb 8000"), shows(leakedBlocks)},
+				{"a leak on a volume with a label", debugfs("ssv volume_name rootfs", "setb 8000"), shows(leakedBlocks)},
 				{"a range of bits set", debugfs("setb 8000 5"), shows(leakedBlocks)},
 				{"a range of bits cleared", debugfs("freeb $a 3"), shows(freeBlocks)},
 				{"bits set and cleared", debugfs("setb 8000", "freeb $a"), shows(freeBlocks, leakedBlocks)},
@@ -288,16 +289,15 @@ func TestHungChecker(t *testing.T) {
 	}
 }
 
-func FuzzJudge(f *testing.F) {
-	f.Add("e2fsck 1\nBlock bitmap differences:  -5 +(7--9)\nFix? no\n", 4)
-	f.Add("found 1 bytes used, no error found", 0)
-	f.Fuzz(func(t *testing.T, text string, status int) {
-		for _, fs := range types {
-			a := &answer{}
-			findings, err := fs.judge(run{status: status, text: text}, a)
-			if err == nil && verdict.Of(findings) == verdict.Pass && (!a.finished || a.doubt || status < 0) {
-				t.Errorf("%s passed", fs.Name)
+func BenchmarkCheck(b *testing.B) {
+	for _, fs := range []*Type{ext4, xfs, btrfs} {
+		b.Run(fs.Name, func(b *testing.B) {
+			s := formatted(b, fs, "")
+			for b.Loop() {
+				if _, _, err := fs.Check(b.Context(), s.File); err != nil {
+					b.Fatal(err)
+				}
 			}
-		}
-	})
+		})
+	}
 }

@@ -55,7 +55,7 @@ const (
 	extSuper                            = 1024
 	extMagic, extState                  = 0x38, 0x3a
 	extCompat, extIncompat, extROCompat = 0x5c, 0x60, 0x64
-	extJournalInode                     = 0xe0
+	extJournalInode, extLastOrphan      = 0xe0, 0xe8
 
 	extValid                 = 0x1       // state
 	extHasJournal            = 0x4       // compat
@@ -82,15 +82,15 @@ func probeExt(h *head) (*Type, error) {
 }
 
 func extDirty(image io.ReaderAt) (bool, error) {
-	sb, err := read(image, extSuper, 128)
+	sb, err := read(image, extSuper, 256)
 	if err != nil {
 		return false, err
 	}
-	return le.Uint32(sb[extIncompat:])&extRecover != 0 || le.Uint16(sb[extState:])&extValid == 0, nil
+	return le.Uint32(sb[extIncompat:])&extRecover != 0 || le.Uint16(sb[extState:])&extValid == 0 || le.Uint32(sb[extLastOrphan:]) != 0, nil
 }
 
 var extRules = []rule{
-	when(harmless, `e2fsck \d`, `Pass \d\w?: `, `[\w /+]+\? no$`, `IGNORED\.$`, `volume: \*+ WARNING: Filesystem still has errors`,
+	when(harmless, `e2fsck \d`, `Pass \d\w?: `, `[\w /+]+\? no$`, `IGNORED\.$`, `.*: \*+ WARNING: Filesystem still has errors`,
 		// The kernel works the totals out at each mount.
 		`Free (blocks|inodes) count wrong \(`,
 		`Inode \d+ extent tree \(at level \d+\) could be (shorter|narrower)`,

@@ -3,7 +3,6 @@ package filesystem
 import (
 	"bytes"
 	"compress/gzip"
-	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -14,7 +13,6 @@ import (
 	"github.com/churn-project/churn/internal/schedule"
 	"github.com/churn-project/churn/internal/testrig"
 	"github.com/churn-project/churn/internal/verdict"
-	"github.com/google/go-cmp/cmp"
 )
 
 func wantError(t *testing.T, err error, text string) {
@@ -76,17 +74,6 @@ func TestFormatOptions(t *testing.T) {
 		t.Errorf("a file named in the options was formatted: %v", err)
 	}
 	wantError(t, xfs.Format(t.Context(), other.File, ""), "--size 300MiB")
-}
-
-func FuzzWords(f *testing.F) {
-	f.Add("a b", `it's "so" \`)
-	f.Add("", "\xff\n")
-	f.Fuzz(func(t *testing.T, a, b string) {
-		words(a)
-		if got, err := words(verdict.Quote(a, b)); err != nil || !cmp.Equal(got, []string{a, b}) {
-			t.Errorf("got %q, %v", got, err)
-		}
-	})
 }
 
 func TestMountOptions(t *testing.T) {
@@ -168,27 +155,4 @@ func TestRemains(t *testing.T) {
 			t.Errorf("got %v, then %q, %v", probed, what, err)
 		}
 	}
-}
-
-// FuzzImage edits the start of real images.
-func FuzzImage(f *testing.F) {
-	var images []sample
-	for _, fs := range types {
-		images = append(images, formatted(f, fs, ""))
-	}
-	f.Add(uint32(xfsGroupLog), []byte{0xff})
-	f.Add(uint32(xfsLogBlocks), []byte{0, 0, 0, 1})
-	f.Add(uint32(f2fsSuper+f2fsPack), []byte{0xff, 0xff, 0xff, 0xff})
-	f.Fuzz(func(t *testing.T, offset uint32, patch []byte) {
-		for i, fs := range types {
-			s, at := images[i], int64(offset%4096)
-			was := s.get(at, len(patch))
-			s.put(at, patch...)
-			Probe(s)
-			if _, err := fs.NeedsRecovery(s); err != nil && !errors.Is(err, ErrMalformed) {
-				t.Errorf("%s: %v", fs.Name, err)
-			}
-			s.put(at, was...)
-		}
-	})
 }

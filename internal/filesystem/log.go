@@ -49,7 +49,7 @@ func Recovered(log string) bool {
 // RecoveryIn returns what kernel log text shows of the latest mount of a
 // device, named as the kernel does ("sda1"), and the line that shows it.
 func (t *Type) RecoveryIn(log, device string) (Recovery, string) {
-	device = regexp.QuoteMeta(device)
+	device = regexp.QuoteMeta(strings.ToValidUTF8(device, "\uFFFD"))
 	begins, recovered, ends := t.log.says(device, t.log.begins), t.log.says(device, t.log.recovered), t.log.says(device, t.log.ends)
 	state, shown, ended := Unknown, "", false
 	for line := range strings.Lines(log) {

@@ -100,7 +100,7 @@ func TestDirtyFlags(t *testing.T) {
 		options string
 		offset  int64
 		flag    byte
-	}{{vfat, "", fatState32, 1}, {vfat, "-F 16", fatState16, 1}, {exfat, "", 106, 2}} {
+	}{{vfat, "", fatState32, 1}, {vfat, "-F 16", fatState16, 1}, {exfat, "", 106, 2}, {ext4, "", extSuper + extLastOrphan, 12}} {
 		s := formatted(t, c.fs, c.options)
 		wantDirty(t, c.fs, s, false)
 		s.put(c.offset, c.flag)
