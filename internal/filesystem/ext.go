@@ -8,6 +8,13 @@ import (
 
 var ext2, ext3, ext4 = ext("ext2"), ext("ext3"), ext("ext4")
 
+// bareExt4 is an ext4 that was made without a journal.
+var bareExt4 = func() *Type {
+	t := *ext4
+	t.Journal = false
+	return &t
+}()
+
 func ext(name string) *Type {
 	t := &Type{
 		Name: name, Size: 32 << 20, MinSize: 16 << 20, Journal: name != "ext2",
@@ -74,6 +81,9 @@ func probeExt(h *head) (*Type, error) {
 	case journal && le.Uint32(sb[extJournalInode:]) == 0:
 		return nil, spread("ext4", "an external journal")
 	case incompat&^ext3Incompat != 0 || le.Uint32(sb[extROCompat:])&^ext3RO != 0:
+		if !journal {
+			return bareExt4, nil
+		}
 		return ext4, nil
 	case journal:
 		return ext3, nil

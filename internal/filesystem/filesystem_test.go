@@ -60,6 +60,9 @@ func TestFormatOptions(t *testing.T) {
 			t.Errorf("no %q in\n%s", want, header)
 		}
 	}
+	if fs, _ := Probe(formatted(t, ext4, "-O ^has_journal")); fs.Name != "ext4" || fs.Journal {
+		t.Errorf("an ext4 without a journal is probed as %+v", fs)
+	}
 	other := blank(t, btrfs.Size)
 	for options, want := range map[string]string{
 		"--nonsense":                "mkfs.btrfs failed",

@@ -46,6 +46,21 @@ func Recovered(log string) bool {
 	return false
 }
 
+var beyondKernel = regexp.MustCompile(`unsupported optional features|cannot be mounted without CONFIG_|bad block size \d+|` + // ext4
+	`Superblock has unknown (read-only compatible|incompatible) features|V4 format .*not supported|Only pagesize|` + // XFS
+	`because of unknown (incompat|compat_ro) features|sectorsize \d+ not yet supported`) // btrfs
+
+// BeyondKernel returns the line, if any, in which the log of a failed mount says
+// that this kernel lacks a feature of the volume. That is no fault of the volume.
+func BeyondKernel(log string) string {
+	for line := range strings.Lines(log) {
+		if beyondKernel.MatchString(line) {
+			return strings.TrimSpace(line)
+		}
+	}
+	return ""
+}
+
 // RecoveryIn returns what kernel log text shows of the latest mount of a
 // device, named as the kernel does ("sda1"), and the line that shows it.
 func (t *Type) RecoveryIn(log, device string) (Recovery, string) {
