@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/churn-project/churn/internal/agent"
 	"github.com/churn-project/churn/internal/console"
 	"github.com/churn-project/churn/internal/verdict"
 	"github.com/urfave/cli/v3"
@@ -38,6 +39,7 @@ type app struct {
 
 // Main runs the command line in args and returns the exit status.
 func Main(args []string) int {
+	agent.Main()
 	a := new(app)
 	var ctx context.Context
 	a.Console, ctx = console.New(os.Stdout)

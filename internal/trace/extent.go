@@ -65,3 +65,16 @@ func (s Extents) Without(other Extents) (rest Extents) {
 	}
 	return rest
 }
+
+// Insert adds an extent anywhere, in s's place.
+func (s Extents) Insert(e Extent) Extents {
+	if e.Len() == 0 {
+		return s
+	}
+	from := sort.Search(len(s), func(i int) bool { return s[i].To >= e.From })
+	to := sort.Search(len(s), func(i int) bool { return s[i].From > e.To })
+	if from < to {
+		e = Extent{min(e.From, s[from].From), max(e.To, s[to-1].To)}
+	}
+	return slices.Replace(s, from, to, e)
+}
