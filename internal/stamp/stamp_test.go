@@ -87,3 +87,21 @@ func TestFormatIsStable(t *testing.T) {
 		t.Error(got)
 	}
 }
+
+func FuzzRead(f *testing.F) {
+	blocks := make([]byte, 3*Size)
+	Fill(blocks, sample, 0)
+	f.Add(blocks)
+	f.Add(blocks[:header])
+	f.Fuzz(func(t *testing.T, data []byte) {
+		o, offset, intact := Read(data)
+		if !intact {
+			return
+		}
+		got := data[:min(len(data), Size)+Following(data)]
+		want := make([]byte, len(got))
+		if Fill(want, o, offset); !bytes.Equal(got, want) {
+			t.Errorf("took %x for the write %+v at %d", got, o, offset)
+		}
+	})
+}

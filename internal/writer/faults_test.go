@@ -343,3 +343,38 @@ func TestManifestThatWentBackInTime(t *testing.T) {
 		only(t, b.verify(false), verdict.Lost, "churn-manifest.json is rolled back")
 	}
 }
+
+// After a finished run every byte is known, so any change must be a fault in
+// the changed file and in no other.
+func FuzzAnyDamageIsFound(f *testing.F) {
+	f.Add(uint8(20), uint16(0), uint16(0), uint16(0), []byte{1})
+	f.Add(uint8(9), uint16(14), uint16(500), uint16(600), []byte("CHN1"))
+	f.Fuzz(func(t *testing.T, rounds uint8, file, at, cut uint16, insert []byte) {
+		b := newBench(t, 1)
+		b.run(true, 2+int(rounds%40), true)
+		sound := b.verify(true)
+		var paths []string
+		for id, n := range sound.Reached() {
+			l := sound.Manifest.Params().Lane(schedule.ID(id))
+			for path, e := range l.State(n) {
+				if e.Type == schedule.File {
+					paths = append(paths, l.Paths[path])
+				}
+			}
+		}
+		path := paths[int(file)%len(paths)]
+		was := b.read(path)
+		from := int(at) % len(was)
+		is := slices.Concat(was[:from], insert, was[min(from+int(cut), len(was)):])
+		b.write(path, is)
+		report := b.verify(true)
+		if (report.Verdict == verdict.Pass) != bytes.Equal(is, was) {
+			t.Fatalf("%s: %s", path, report.Verdict)
+		}
+		for _, f := range report.Findings {
+			if f.File != scratch.Name+"/"+path {
+				t.Errorf("damaged %s, found %+v", path, f)
+			}
+		}
+	})
+}
