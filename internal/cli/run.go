@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -155,6 +156,9 @@ func (r *run) execute(ctx context.Context, c *cli.Command) error {
 		return t.explain(err)
 	}
 
+	// With a thread each, busy lanes cannot keep the witness or each other
+	// waiting for Go's scheduler, which on one core takes a tenth of a second.
+	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), len(r.Lanes)+1))
 	witnessed := r.witness(out)
 	err = errors.Join(r.work(ctx), witnessed())
 	if r.Counts, r.State = r.writer.Counts(), finished; err != nil {
@@ -168,7 +172,11 @@ func (r *run) execute(ctx context.Context, c *cli.Command) error {
 		}
 		r.Printf("churn: %s was left in place; remove it with: churn reset%s", scratch.Name, t.flag())
 		r.Printf("churn: for content and durability: churn verify%s%s", t.flag(), r.witnessFlag())
-		r.Printf("churn: for structure, once unmounted: churn check %s", verdict.Pasteable(t.info.Device))
+		if runtime.GOOS == "linux" && strings.HasPrefix(t.info.Device, "/dev/") {
+			r.Printf("churn: for structure, once unmounted: churn check %s", verdict.Pasteable(t.info.Device))
+		} else {
+			r.Printf("churn: churn check cannot take this volume; to read all that is in the folder: churn scrub %s", verdict.Pasteable(t.dir))
+		}
 	}))
 }
 

@@ -66,10 +66,11 @@ func (r *Run) Acked() schedule.Progress {
 	return p
 }
 
-// Landing reports whether the rotation has made something durable and no lane
-// is held up: whether a cut now would test anything.
+// Landing reports whether every lane that churns has made something durable and
+// none is held up: whether a cut now would test them all.
 func (r *Run) Landing() bool {
-	return r.lanes[0].acked.Load() > r.start.Counts[schedule.Rotation] && r.Refusal() == nil
+	idle := func(l *lane) bool { return l.ID != schedule.Cold && l.acked.Load() == r.start.Counts[l.ID] }
+	return !slices.ContainsFunc(r.lanes, idle) && r.Refusal() == nil
 }
 
 // Refusal returns why a lane is held up at the moment, or nil.
