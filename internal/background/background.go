@@ -56,7 +56,8 @@ func (j Job) Launch(args []string) (<-chan int, error) {
 		return nil, err
 	}
 	os.Remove(j.status())
-	if err := os.WriteFile(j.wanted(), nil, 0o600); err != nil {
+	// Writing something shows a full volume here, where it can still be told.
+	if err := os.WriteFile(j.wanted(), []byte("remove this file to stop the run\n"), 0o600); err != nil {
 		return nil, err
 	}
 	log, err := os.Create(j.Log())

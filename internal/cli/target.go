@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/churn-project/churn/internal/scratch"
 	"github.com/churn-project/churn/internal/verdict"
@@ -40,7 +41,16 @@ func folderOf(c *cli.Command) (string, error) {
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", fmt.Errorf("the folder %s does not exist\nmount the volume, or name another folder with --dir", verdict.Name(given))
 	}
+	if errors.Is(err, syscall.EIO) {
+		return "", shutDown(given)
+	}
 	return dir, err
+}
+
+// shutDown is the error for a dead mount, whose failures say nothing about what
+// is on the drive.
+func shutDown(dir string) error {
+	return fmt.Errorf("the filesystem under %s has shut down, as it does when its drive is pulled\nunmount it and mount it again; if that does not help, look in the kernel log", verdict.Name(dir))
 }
 
 func openTarget(c *cli.Command, writes bool) (*target, error) {
@@ -52,10 +62,13 @@ func openTarget(c *cli.Command, writes bool) (*target, error) {
 	if t.Folder, err = volume.Open(dir); err != nil {
 		return nil, err
 	}
-	if t.info, err = volume.Describe(dir); err == nil && writes && t.info.ReadOnly {
+	switch t.info, err = volume.Describe(dir); {
+	case err != nil:
+	case t.info.ShutDown:
+		err = shutDown(dir)
+	case writes && t.info.ReadOnly:
 		err = fmt.Errorf("%s is on a read-only volume\nif it should not be, look in the kernel log for the reason", verdict.Name(dir))
-	}
-	if err == nil {
+	default:
 		t.lock, err = scratch.Lock(dir, !writes)
 	}
 	if err != nil {

@@ -57,6 +57,9 @@ func (a *app) openChannel(path string, v volume.Info) (c channel, err error) {
 		if a.json {
 			return c, errors.New("--json and --witness - both want standard output\ngive --witness a file")
 		}
+		if there, err := volume.Describe("/dev/stdout"); err == nil && there.Same(v) {
+			a.Printf("churn: WARNING: standard output is on the volume under test, so a cut takes the witness back in time with it")
+		}
 		return channel{path: "-", open: func() (io.Writer, error) { return a.Console, nil }}, nil
 	}
 	if path, err = filepath.Abs(path); err != nil {

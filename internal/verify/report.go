@@ -75,7 +75,7 @@ func (l Lane) ID() (schedule.ID, bool) {
 // On records the volume, and what its filesystem does not promise.
 func (r *Report) On(v volume.Info) {
 	r.Volume = &v
-	if allows := volume.Allows(v.Filesystem, v.Options); allows != "" && r.Verdict == verdict.Fault {
+	if allows := v.Allows(); allows != "" && r.Verdict == verdict.Fault {
 		r.Notes = append(r.Notes, allows)
 	}
 }

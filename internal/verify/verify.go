@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/churn-project/churn/internal/schedule"
@@ -227,7 +228,7 @@ func (v *verification) withoutManifest(ctx context.Context, files reader, cause 
 	case errors.Is(cause, scratch.ErrGarbled):
 		v.found(verdict.Corrupt, garbled, name, "is garbled")
 	case errors.Is(cause, scratch.ErrUnreadable) && !hindered(cause):
-		v.found(verdict.Unreadable, readError, name, cause.Error())
+		v.found(verdict.Unreadable, readError, name, strings.TrimPrefix(cause.Error(), "the manifest "))
 	case errors.Is(cause, volume.ErrIrregular), errors.Is(cause, volume.ErrFolder):
 		return new(content).failed(cause)
 	default:

@@ -78,20 +78,26 @@ func (f file) Sync() error     { return f.sync(unix.Fsync) }
 func (f file) SyncData() error { return f.sync(unix.Fdatasync) }
 func (f file) Close() error    { return unix.Close(int(f)) }
 
-var anyAttribute = []byte("user.churn\x00")
-
 // sync also makes sure that the filesystem is still alive. One that shut down
 // because its drive was pulled has dropped its journal, and a sync may then
-// find nothing to wait for and succeed: xfs_dir_fsync always does. Asking for
-// an extended attribute is the cheap call that both XFS and ext4 refuse then.
+// find nothing to wait for and succeed: xfs_dir_fsync always does.
 func (f file) sync(call func(fd int) error) error {
 	if err := again(func() error { return call(int(f)) }); err != nil {
 		return err
 	}
-	if _, _, e := unix.Syscall6(unix.SYS_FGETXATTR, uintptr(f), uintptr(unsafe.Pointer(&anyAttribute[0])), 0, 0, 0, 0); e == unix.EIO {
-		return e
+	if f.shutDown() {
+		return unix.EIO
 	}
 	return nil
+}
+
+var anyAttribute = []byte("user.churn\x00")
+
+// shutDown asks for an extended attribute, which is the cheap call that both
+// XFS and ext4 refuse once they have shut down.
+func (f file) shutDown() bool {
+	_, _, e := unix.Syscall6(unix.SYS_FGETXATTR, uintptr(f), uintptr(unsafe.Pointer(&anyAttribute[0])), 0, 0, 0, 0)
+	return e == unix.EIO
 }
 
 // mappedFile writes inside the file by storing to a shared map. On Linux,

@@ -22,6 +22,9 @@ type Info struct {
 	Memory     bool   `json:"in_memory"`
 	System     bool   `json:"holds_system"`
 	ReadOnly   bool   `json:"read_only"`
+	NoJournal  bool   `json:"no_journal,omitempty"` // an ext4 that was made without one
+	// ShutDown is set for a mount that fails every call, as after its drive was pulled.
+	ShutDown bool `json:"-"`
 
 	inside string // the path, from the volume's own root
 }
@@ -49,6 +52,16 @@ func (i Info) Same(other Info) bool {
 	return i.Device == other.Device && (i.ID == other.ID || i.Filesystem == "btrfs")
 }
 
+// Allows is [Allows] for a volume that is mounted.
+func (i Info) Allows() string {
+	if i.NoJournal {
+		return "this " + i.Filesystem + unjournalled
+	}
+	return Allows(i.Filesystem, i.Options)
+}
+
+const unjournalled = " has no journal, so the filesystem allows such outcomes on a sound drive"
+
 // Allows says what a filesystem, so mounted, does not promise, or returns ""
 // if it promises all that churn checks.
 func Allows(filesystem, options string) string {
@@ -57,7 +70,7 @@ func Allows(filesystem, options string) string {
 	}
 	switch strings.ToLower(filesystem) {
 	case "vfat", "msdos", "fat", "fat32", "exfat", "ext2":
-		return filesystem + " has no journal, so the filesystem allows such outcomes on a sound drive"
+		return filesystem + unjournalled
 	}
 	switch {
 	case has("data=writeback"):

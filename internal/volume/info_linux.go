@@ -39,7 +39,16 @@ func describe(path string) (Info, error) {
 		s := mountOf(mounts, system)
 		info.System = info.System || s.Major == m.Major && s.Minor == m.Minor
 	}
-	disk := diskOf(m)
+	if fd, err := unix.Open(path, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0); err == nil {
+		info.ShutDown = file(fd).shutDown()
+		unix.Close(fd)
+	}
+	device := deviceOf(m)
+	info.NoJournal = m.FSType == "ext4" && attribute("/sys/fs/ext4", filepath.Base(device)+"/journal_task") == "<none>"
+	disk := device
+	if attribute(device, "partition") != "" {
+		disk = filepath.Dir(device)
+	}
 	info.WriteCache = attribute(disk, "queue/write_cache")
 	info.Drive = identity(disk)
 	info.ID = volumeID(path, m, &st)
@@ -67,18 +76,15 @@ func mountOf(mounts []*mountinfo.Info, path string) *mountinfo.Info {
 	return found
 }
 
-// diskOf returns the sysfs folder of the whole disk under a mount, or "".
-func diskOf(m *mountinfo.Info) string {
+// deviceOf returns the sysfs folder of the block device under a mount, or "".
+func deviceOf(m *mountinfo.Info) string {
 	major, minor := uint32(m.Major), uint32(m.Minor)
 	var st unix.Stat_t // btrfs and FUSE have device numbers of their own
 	if major == 0 && unix.Stat(m.Source, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFBLK {
 		major, minor = unix.Major(uint64(st.Rdev)), unix.Minor(uint64(st.Rdev))
 	}
-	disk, _ := filepath.EvalSymlinks(fmt.Sprintf("/sys/dev/block/%d:%d", major, minor))
-	if attribute(disk, "partition") != "" {
-		return filepath.Dir(disk)
-	}
-	return disk
+	device, _ := filepath.EvalSymlinks(fmt.Sprintf("/sys/dev/block/%d:%d", major, minor))
+	return device
 }
 
 func attribute(disk, name string) string {
