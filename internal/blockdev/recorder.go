@@ -63,6 +63,13 @@ func (r *Recorder) Mark(text string) {
 	r.add(trace.Entry{Flags: trace.Mark, Text: text}, nil)
 }
 
+// Complete makes the log readable as far as it goes, and goes on recording.
+func (r *Recorder) Complete() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.log.Close()
+}
+
 // Stop completes the log, and returns the first error that it met. Later
 // requests still reach the drive.
 func (r *Recorder) Stop() (err error) {

@@ -21,7 +21,7 @@ func (a *app) cuts() []*cli.Command {
 	return []*cli.Command{{
 		Name:     "cut",
 		Usage:    "cut a machine's power again and again, and verify after each boot",
-		Commands: []*cli.Command{a.cutBoard(), a.onBoard()},
+		Commands: []*cli.Command{a.cutVM(), a.cutBoard(), a.onBoard()},
 		Action: func(_ context.Context, c *cli.Command) error {
 			if c.NArg() == 0 {
 				return errors.New("say what to cut: vm or board\nsee: churn cut help")

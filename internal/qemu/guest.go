@@ -10,10 +10,11 @@ import (
 	"os"
 	"os/exec"
 	"runtime"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/churn-project/churn/internal/blockdev"
 )
 
 // A Config describes a guest with one disk, and one port to talk through.
@@ -22,7 +23,7 @@ type Config struct {
 	Kernel    string
 	Initramfs *os.File
 	Words     []string // for the kernel's command line
-	Disk      Disk
+	Disk      blockdev.Drive
 	// Console, if set, gets what the guest and QEMU print.
 	Console io.Writer
 	// Patience is how long the guest may take to boot.
@@ -47,27 +48,28 @@ type Guest struct {
 var ErrOff = errors.New("the guest's power is off")
 
 // Boot starts a guest and waits for the first line on its port. An empty one
-// means that it is ready, and any other says why it cannot be. The guest ends
-// with [Guest.Close], with ctx, or with this process.
+// means that it is ready, and any other says why it cannot be. Once it is ready,
+// it ends with [Guest.Close] or with this process, and no longer with ctx.
 func Boot(ctx context.Context, c Config) (*Guest, error) {
 	if c.Accel == Auto {
 		return race(ctx, c)
 	}
-	g, err := start(ctx, c)
+	g, err := start(c)
 	if err != nil {
 		return nil, err
 	}
-	late := time.AfterFunc(c.Patience, func() {
-		g.stop(fmt.Errorf("it was not ready after %v\n%s", c.Patience, g.LastWords()))
-	})
-	defer late.Stop()
+	booting, stop := context.WithTimeout(ctx, c.Patience)
+	defer stop()
+	spare := context.AfterFunc(booting, func() { g.stop(ErrOff) })
 	line, err := g.in.ReadString('\n')
-	if err != nil {
+	switch {
+	case !spare():
+		err = fmt.Errorf("it was not ready after %v\n%s", c.Patience, g.LastWords())
+	case err != nil:
 		err = g.Wait()
-	} else if line != "\n" {
-		err = errors.New(strings.TrimSpace(line + g.LastWords()))
-	}
-	if err == nil {
+	case line != "\n":
+		err = errors.New(line + g.LastWords())
+	default:
 		return g, nil
 	}
 	if g.Close(); ctx.Err() != nil {
@@ -81,38 +83,31 @@ func Boot(ctx context.Context, c Config) (*Guest, error) {
 // Nothing less shows that KVM works: under another hypervisor, /dev/kvm can
 // open and then run nothing. Neither guest writes to the disk while it boots.
 func race(ctx context.Context, c Config) (*Guest, error) {
-	var (
-		accels = [2]Accel{KVM, TCG}
-		lives  [2]context.Context
-		stops  [2]context.CancelFunc
-		errs   [2]error
-		winner atomic.Pointer[Guest]
-		both   sync.WaitGroup
-	)
-	for i := range lives {
-		lives[i], stops[i] = context.WithCancel(ctx)
-	}
-	for i, accel := range accels {
-		c.Accel = accel
+	ctx, won := context.WithCancel(ctx)
+	defer won()
+	var winner atomic.Pointer[Guest]
+	enter := func(accel Accel) error {
 		c := c
-		both.Go(func() {
-			var g *Guest
-			if g, errs[i] = Boot(lives[i], c); errs[i] != nil {
-				stops[i]()
-			} else if winner.CompareAndSwap(nil, g) {
-				stops[1-i]()
-			} else {
-				g.Close()
-			}
-		})
+		c.Accel = accel
+		g, err := Boot(ctx, c)
+		if err != nil {
+			return err
+		}
+		if won(); !winner.CompareAndSwap(nil, g) {
+			g.Close()
+		}
+		return nil
 	}
-	if both.Wait(); winner.Load() == nil {
-		return nil, errs[1] // emulation's failure says more about the guest
+	var kvm sync.WaitGroup
+	kvm.Go(func() { enter(KVM) })
+	err := enter(TCG) // if neither boots, this says more about the guest
+	if kvm.Wait(); winner.Load() == nil {
+		return nil, err
 	}
 	return winner.Load(), nil
 }
 
-func start(ctx context.Context, c Config) (*Guest, error) {
+func start(c Config) (*Guest, error) {
 	port, theirPort, err := socketPair()
 	if err != nil {
 		return nil, err
@@ -125,7 +120,8 @@ func start(ctx context.Context, c Config) (*Guest, error) {
 	defer theirDisk.Close()
 
 	g := &Guest{Accel: c.Accel, port: port, in: bufio.NewReader(port), ended: make(chan struct{})}
-	ctx, g.stop = context.WithCancelCause(ctx)
+	var ctx context.Context
+	ctx, g.stop = context.WithCancelCause(context.Background())
 	cmd := exec.CommandContext(ctx, Command, append(Arguments(c.Accel, c.Kernel, "/dev/fd/3", c.Words...),
 		"-chardev", "stdio,id=console,signal=off", "-serial", "chardev:console",
 		"-blockdev", "nbd,node-name=disk,server.type=fd,server.str=4,discard=unmap",

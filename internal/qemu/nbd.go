@@ -7,17 +7,10 @@ import (
 	"fmt"
 	"io"
 	"slices"
-)
 
-// A Disk is what a guest reads and writes. It gets one request at a time, so
-// the order of the calls is the order in which the guest saw them complete.
-type Disk interface {
-	io.ReaderAt
-	io.WriterAt
-	Zero(offset, length int64) error
-	Flush() error
-	Size() int64
-}
+	"github.com/churn-project/churn/internal/blockdev"
+	"github.com/churn-project/churn/internal/trace"
+)
 
 // The part of the Network Block Device protocol that QEMU needs, from
 // https://github.com/NetworkBlockDevice/nbd/blob/master/doc/proto.md.
@@ -41,10 +34,11 @@ type nbdRequest struct {
 
 var be = binary.BigEndian
 
-// serveDisk answers a client until it goes away, which is no error. A request
+// serveDisk answers a client until it goes away, which is no error. It takes one
+// request at a time, so the disk sees them in the order that they complete. One
 // that the disk fails gets no answer: the guest would blame its drive for
 // trouble that is the host's.
-func serveDisk(conn io.ReadWriter, disk Disk) error {
+func serveDisk(conn io.ReadWriter, disk blockdev.Drive) error {
 	in := bufio.NewReaderSize(conn, 64<<10)
 	var hello struct {
 		Flags          uint32
@@ -89,7 +83,7 @@ func serveDisk(conn io.ReadWriter, disk Disk) error {
 		case nbdFlush:
 			err = disk.Flush()
 		case nbdTrim, nbdZero:
-			err = disk.Zero(offset, length)
+			err = disk.Zero(trace.Extent{From: offset, To: offset + length})
 		case nbdDisconnect:
 			return nil
 		default:

@@ -7,6 +7,8 @@ import (
 	"io"
 	"testing"
 
+	"github.com/churn-project/churn/internal/blockdev"
+	"github.com/churn-project/churn/internal/trace"
 	"pgregory.net/rapid"
 )
 
@@ -14,7 +16,7 @@ type memory []byte
 
 func (m memory) ReadAt(p []byte, at int64) (int, error)  { return copy(p, m[at:]), nil }
 func (m memory) WriteAt(p []byte, at int64) (int, error) { return copy(m[at:], p), nil }
-func (m memory) Zero(at, length int64) error             { clear(m[at : at+length]); return nil }
+func (m memory) Zero(e trace.Extent) error               { clear(m[e.From:e.To]); return nil }
 func (m memory) Flush() error                            { return nil }
 func (m memory) Size() int64                             { return int64(len(m)) }
 
@@ -33,7 +35,7 @@ func (c *client) ask(command uint16, cookie, offset uint64, length uint32) *clie
 }
 
 // replies returns what the server says after its greeting.
-func (c *client) replies(disk Disk) ([]byte, error) {
+func (c *client) replies(disk blockdev.Drive) ([]byte, error) {
 	var out bytes.Buffer
 	err := serveDisk(struct {
 		io.Reader
