@@ -6,6 +6,7 @@
 package blockdev
 
 import (
+	"errors"
 	"io"
 
 	"github.com/churn-project/churn/internal/trace"
@@ -21,6 +22,9 @@ type Drive interface {
 	// stand in for one, so none of them passes it on to a real disk.
 	Flush() error
 }
+
+// ErrMedium is how a drive says that the disk under test has failed, and not churn.
+var ErrMedium = errors.New("the medium cannot be read")
 
 // A Source is a disk that can be read.
 type Source interface {

@@ -80,7 +80,9 @@ func (s *Server) status(err error) fuse.Status {
 	if err == nil {
 		return fuse.OK
 	}
-	s.err.CompareAndSwap(nil, &err)
+	if err != ErrMedium {
+		s.err.CompareAndSwap(nil, &err)
+	}
 	return fuse.EIO
 }
 
@@ -103,7 +105,10 @@ func (s *Server) Open(_ <-chan struct{}, _ *fuse.OpenIn, out *fuse.OpenOut) fuse
 
 func (s *Server) Read(_ <-chan struct{}, in *fuse.ReadIn, p []byte) (fuse.ReadResult, fuse.Status) {
 	p = p[:max(0, min(int64(in.Size), s.drive.Size()-int64(in.Offset)))]
-	return fuse.ReadResultData(p), s.status(fill(s.drive, p, int64(in.Offset)))
+	if err := fill(s.drive, p, int64(in.Offset)); err != nil {
+		return nil, s.status(err) // beside a result, go-fuse would drop the status
+	}
+	return fuse.ReadResultData(p), fuse.OK
 }
 
 func (s *Server) Write(_ <-chan struct{}, in *fuse.WriteIn, p []byte) (uint32, fuse.Status) {
