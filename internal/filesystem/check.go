@@ -83,6 +83,7 @@ var (
 	inconsistent   = symptom{verdict.Damaged, "inconsistent metadata"}
 	unrecovered    = symptom{verdict.Damaged, "the journal still awaits recovery"}
 	fatsDiffer     = symptom{verdict.Damaged, "the copies of the FAT differ"}
+	cutShort       = symptom{verdict.Damaged, "the filesystem is longer than its image or device"}
 	crashed        = symptom{verdict.Damaged, "the checker crashed"}
 	harmless       = symptom{words: "harmless"} // says nothing against the volume
 	harmlessExcuse = symptom{words: "excuse"}   // the same, yet it fails the exit status

@@ -83,6 +83,7 @@ func TestCheckExt(t *testing.T) {
 				{"a folder zeroed", debugfs("zap_block -f / 0"), shows(badEntry)},
 				{"a group count", debugfs("set_bg 0 free_blocks_count 7", "set_bg 0 checksum calc"), shows(badCounts)},
 				{"a leak beside unlisted damage", debugfs("setb 8000", "sif a dtime 20200101"), shows(leakedBlocks, inconsistent)},
+				{"the end cut off", func(s sample) { s.Truncate(20 << 20) }, shows(cutShort)},
 				{"stale totals", debugfs("ssv free_blocks_count 7", "ssv free_inodes_count 7"), nil},
 				{"a clock that ran ahead", debugfs("ssv mtime 20990101"), nil},
 			}

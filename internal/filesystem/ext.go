@@ -110,6 +110,7 @@ var extRules = []rule{
 	when(harmlessExcuse, `Feature orphan_present is set but orphan file is clean`),
 	when(lastLine, `.*: \d+/\d+ files \(.*\), \d+/\d+ blocks$`),
 	when(unrecovered, `Warning: skipping journal recovery`),
+	when(cutShort, `The filesystem size \(according to the superblock\)`),
 	when(leakedInodes, `Deleted inode \d+ has zero dtime`, `Unattached zero-length inode`),
 	when(nameless, `Unattached inode`, `Unconnected directory inode`),
 	when(sharedBlocks, `Multiply-claimed block`),

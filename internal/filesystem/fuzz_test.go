@@ -121,6 +121,7 @@ func FuzzKernelLog(f *testing.F) {
 	f.Add("BTRFS info (device (: start tree-log replay", "(\xff")
 	f.Fuzz(func(t *testing.T, log, device string) {
 		Recovered(log)
+		BeyondKernel(log)
 		for _, fs := range types {
 			if state, line := fs.RecoveryIn(log, device); (state == Unknown) != (line == "") || !strings.Contains(log, line) {
 				t.Errorf("%s: %s, by %q", fs.Name, state, line)

@@ -46,7 +46,7 @@ func Recovered(log string) bool {
 	return false
 }
 
-var beyondKernel = regexp.MustCompile(`unsupported optional features|cannot be mounted without CONFIG_|bad block size \d+|` + // ext4
+var beyondKernel = regexp.MustCompile(`unsupported optional features|(without|not built with) CONFIG_|bad block size \d+|` + // ext4
 	`Superblock has unknown (read-only compatible|incompatible) features|V4 format .*not supported|Only pagesize|` + // XFS
 	`because of unknown (incompat|compat_ro) features|sectorsize \d+ not yet supported`) // btrfs
 

@@ -54,7 +54,7 @@ type scrubber struct {
 
 	mu      sync.Mutex
 	report  Report
-	refusal string // the first of the unchecked
+	refusal error // the first of the unchecked
 }
 
 // Folder reads all the files below dir; p may be nil. If it finds nothing bad
@@ -88,8 +88,12 @@ func Folder(ctx context.Context, dir string, p *Progress) (*Report, error) {
 	r := s.report
 	r.Files, r.Bytes = p.Files.Load(), p.Bytes.Load()
 	if r.Bad == 0 && r.Unchecked > 0 {
-		return nil, fmt.Errorf("%d of the files and folders could not be checked, such as %s\n%s read without error; to get past permissions, run it with sudo",
-			r.Unchecked, s.refusal, verdict.Count(r.Files, "other file"))
+		hint := "remove that cause, and scrub again"
+		if errors.Is(s.refusal, fs.ErrPermission) {
+			hint = "to get past permissions, run it with sudo"
+		}
+		return nil, fmt.Errorf("%d of the files and folders could not be checked, such as %v\n%s read without error; %s",
+			r.Unchecked, s.refusal, verdict.Count(r.Files, "other file"), hint)
 	}
 	slices.SortFunc(r.Findings, func(a, b verdict.Finding) int { return cmp.Compare(a.File, b.File) })
 	r.Result = verdict.Conclude(r.Findings)
@@ -115,8 +119,8 @@ func (s *scrubber) failed(d *folder, e entry, err error, f verdict.Finding) (bad
 	case err == errReplaced || errors.Is(err, fs.ErrNotExist):
 		d.missing = append(d.missing, e)
 	case errors.Is(err, fs.ErrPermission) || ours(err):
-		if s.report.Unchecked++; s.refusal == "" {
-			s.refusal = fmt.Sprintf("%s: %v", verdict.Name(d.path(e.name)), err)
+		if s.report.Unchecked++; s.refusal == nil {
+			s.refusal = fmt.Errorf("%s: %w", verdict.Name(d.path(e.name)), err)
 		}
 	default:
 		if s.report.Bad++; s.report.Bad <= MaxFindings {
