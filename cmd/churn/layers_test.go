@@ -12,7 +12,7 @@ import (
 var layers = [][]string{
 	{"cli"},
 	{"report"},
-	{"sweep", "vm", "board", "campaign"},
+	{"sweep", "inspect", "vm", "board", "campaign"},
 	{"qemu", "agent"},
 	{"blockdev", "scrub", "filesystem", "tree", "crash", "writer"},
 	{"verify", "trace", "console", "background"},

@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
-	"time"
+	"strings"
 
 	"github.com/churn-project/churn/internal/filesystem"
 	"github.com/churn-project/churn/internal/verdict"
@@ -32,7 +31,7 @@ type CheckReport struct {
 	Recovered  bool     `json:"recovered"`  // and had a journal to recover
 	Checker    string   `json:"checker"`    // "" if it did not run
 	Output     string   `json:"output"`     // the checker's
-	Notes      []string `json:"notes"`      // what was not checked
+	Notes      []string `json:"notes"`      // the limits of the answer
 }
 
 var errFolder = errors.New("that is a folder, and a check is of an image or device\nto read its files, use: churn scrub")
@@ -65,13 +64,9 @@ func check(ctx context.Context, path string, p *Progress) (*CheckReport, error) 
 	if kind != nil {
 		findings, err = r.examine(ctx, t, kind, p)
 	}
-	if disturbed := t.undisturbed(); disturbed != nil {
-		return nil, disturbed
-	}
-	if err != nil {
+	if r.Result, err = t.conclude(ctx, findings, err); err != nil {
 		return nil, err
 	}
-	r.Result = verdict.Conclude(findings)
 	r.Outcome = r.worst()
 	return r, nil
 }
@@ -95,34 +90,44 @@ func (r *CheckReport) examine(ctx context.Context, t *target, kind *filesystem.T
 	}
 	// What is wrong with a malformed volume is for the kernel and the checker to say.
 	if r.Unclean, err = kind.NeedsRecovery(t); err != nil && !errors.Is(err, filesystem.ErrMalformed) {
-		if findings = unreadable(err); findings != nil {
-			return findings, nil
-		}
 		return nil, cannotRead(t.Name(), err)
 	}
-	if r.Unclean && kind.Journal {
-		return nil, fmt.Errorf("%s needs its journal recovered before it can be checked\nthat takes root: run it with sudo", verdict.Name(t.Name()))
+	checker := func(ctx context.Context) ([]verdict.Finding, string, error) { return kind.Check(ctx, t.File) }
+	o, refusal, err := t.mountOverlay(ctx, kind, p)
+	switch {
+	case err == nil && refusal == nil:
+		defer o.Close()
+		if err := o.unmount(ctx); err != nil {
+			return nil, err
+		}
+		r.Mounted, r.Recovered = true, r.Unclean && kind.Journal
+		if r.Unclean {
+			checker = o.check
+		}
+	case err == nil:
+	case !errors.As(err, new(lack)):
+		return nil, err
+	case r.Unclean && kind.Journal:
+		return nil, fmt.Errorf("%s has a journal to recover before it can be checked, and %w", verdict.Name(t.Name()), err)
+	default:
+		reason, _, _ := strings.Cut(err.Error(), "\n")
+		r.Notes = append(r.Notes, "whether it will mount was not tried: "+reason)
 	}
-	r.Notes = append(r.Notes, "whether the kernel will mount it was not tried")
 	if kind.Blind != "" {
 		r.Notes = append(r.Notes, kind.Blind)
 	}
-	return r.runChecker(ctx, kind, t.File, p)
-}
 
-func (r *CheckReport) runChecker(ctx context.Context, kind *filesystem.Type, image *os.File, p *Progress) (findings []verdict.Finding, err error) {
-	p.begin("running " + kind.Checker())
-	ctx, cancel := context.WithTimeout(ctx, patience(r.Size))
-	defer cancel()
 	r.Checker = kind.Checker()
-	findings, r.Output, err = kind.Check(ctx, image)
-	if errors.Is(err, context.DeadlineExceeded) {
-		err = fmt.Errorf("%s gave no answer in %s\nlook in the kernel log for a failing drive, and check a copy", r.Checker, patience(r.Size))
+	p.begin("running " + r.Checker)
+	err = t.patiently(ctx, r.Checker, func(ctx context.Context) (err error) {
+		findings, r.Output, err = checker(ctx)
+		return err
+	})
+	if refusal != nil { // the answer stands, whatever the checker makes of the volume
+		return append(refusal, findings...), nil
+	}
+	if r.Unclean && !kind.Journal && verdict.Of(findings) == verdict.Fault {
+		r.Notes = append(r.Notes, "this volume has no journal, so the filesystem allows such outcomes on a sound drive")
 	}
 	return findings, err
-}
-
-// patience is how long a mount or a checker may take before it counts as hung.
-func patience(size int64) time.Duration {
-	return 10*time.Minute + time.Duration(size>>30)*30*time.Second
 }

@@ -29,9 +29,9 @@ func (m *mount) howToCheck() error {
 	switch {
 	case m.folder == "":
 		return fmt.Errorf("%w\n%s\nfree it, and check again", m, m.recovery(kind))
-	case err != nil && m.source != m.path:
-		return fmt.Errorf("%s is a folder on %s, for which churn has no checker\nname an unmounted image or device, or read the files with: churn scrub %s",
-			verdict.Name(m.path), verdict.Name(m.filesystem), verdict.Pasteable(m.path))
+	case err != nil:
+		return fmt.Errorf("%s is mounted as %s, for which churn has no checker\nname an unmounted image or device, or read the files with: churn scrub %s",
+			verdict.Name(m.folder), verdict.Name(m.filesystem), verdict.Pasteable(m.folder))
 	case m.folder == "/":
 		return fmt.Errorf("%w, so its structure was not checked\n%s\nit holds the running system; from another one, use: churn check %s",
 			m, m.recovery(kind), verdict.Pasteable(m.source))
@@ -51,11 +51,11 @@ func (m *mount) recovery(kind *filesystem.Type) string {
 	}
 	switch state, line := kind.RecoveryIn(log, m.device); {
 	case state == filesystem.Ran && kind.Journal:
-		return "recovery: the journal was recovered at this mount, says the kernel log: " + line
+		return "recovery: the journal was recovered at the last mount that the kernel log shows: " + line
 	case state == filesystem.Ran:
-		return "recovery: the volume had not been unmounted cleanly, says the kernel log: " + line
+		return "recovery: the volume was unclean at the last mount that the kernel log shows: " + line
 	case state == filesystem.NotSeen:
-		return "recovery: the kernel log shows none at this mount, though a checker at boot may have done it first"
+		return "recovery: the kernel log shows none at the last mount, though a checker at boot may have done it first"
 	}
 	return "recovery: unknown, since the kernel log does not show this mount"
 }

@@ -45,17 +45,17 @@ func idle(path string, info fs.FileInfo) error {
 func loopsOver(info fs.FileInfo) (devices []string) {
 	loops, _ := filepath.Glob("/sys/block/loop*")
 	for _, loop := range loops {
-		if backing, err := os.Stat(backingFile(filepath.Base(loop))); err == nil && os.SameFile(backing, info) {
+		if backing, err := os.Stat(loopAttribute(filepath.Base(loop), "backing_file")); err == nil && os.SameFile(backing, info) {
 			devices = append(devices, "/dev/"+filepath.Base(loop))
 		}
 	}
 	return devices
 }
 
-// backingFile returns "" for any device but a loop device that is attached.
-func backingFile(device string) string {
-	path, _ := os.ReadFile("/sys/block/" + device + "/loop/backing_file")
-	return strings.TrimSuffix(string(path), "\n")
+// loopAttribute returns "" for any device but a loop device that is attached.
+func loopAttribute(device, name string) string {
+	text, _ := os.ReadFile("/sys/block/" + device + "/loop/" + name)
+	return strings.TrimSuffix(string(text), "\n")
 }
 
 // comesFrom also goes by the source's name, since btrfs and FUSE have device
@@ -73,7 +73,12 @@ func newMount(path, source string, m *mountinfo.Info) *mount {
 	if err != nil {
 		device, _ = filepath.EvalSymlinks(m.Source)
 	}
-	return &mount{path: path, source: source, folder: m.Mountpoint, device: filepath.Base(device), filesystem: m.FSType}
+	device = filepath.Base(device)
+	// Unmounting takes such a device away.
+	if strings.HasPrefix(source, "/dev/loop") && loopAttribute(device, "autoclear") == "1" && loopAttribute(device, "offset") == "0" {
+		source = loopAttribute(device, "backing_file")
+	}
+	return &mount{path: path, source: source, folder: m.Mountpoint, device: device, filesystem: m.FSType}
 }
 
 // mountUnder returns the *mount that holds a folder.
@@ -86,11 +91,7 @@ func mountUnder(dir string) error {
 	if err != nil || len(mounts) == 0 {
 		return errors.Join(errFolder, err)
 	}
-	m := newMount(dir, v.Device, mounts[len(mounts)-1])
-	if image := backingFile(m.device); image != "" { // unmounting may take the device away
-		m.source = image
-	}
-	return m
+	return newMount(dir, v.Device, mounts[len(mounts)-1])
 }
 
 // uncache makes the next reads come from the medium.

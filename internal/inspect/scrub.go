@@ -73,5 +73,30 @@ func hasChecksums(v volume.Info) bool {
 }
 
 func (r *ScrubReport) image(ctx context.Context, t *target, p *Progress) error {
-	return errors.New("churn cannot mount an image yet")
+	kind, findings, err := t.identify(ctx)
+	if kind != nil {
+		r.Filesystem, r.Checksums = kind.Name, kind.Checksums
+		findings, err = r.readOverlay(ctx, t, kind, p)
+	}
+	r.Result, err = t.conclude(ctx, findings, err)
+	return err
+}
+
+func (r *ScrubReport) readOverlay(ctx context.Context, t *target, kind *filesystem.Type, p *Progress) ([]verdict.Finding, error) {
+	options := []string{"ro"} // which still recovers the journal
+	if kind.Name == "btrfs" {
+		options = append(options, "subvolid=5") // the top, whichever subvolume is the default
+	}
+	o, refusal, err := t.mountOverlay(ctx, kind, p, options...)
+	if o == nil {
+		return refusal, err
+	}
+	defer o.Close()
+	p.begin("")
+	found, err := o.agent.Scrub(ctx, &p.Progress)
+	if err != nil {
+		return nil, explain(err)
+	}
+	r.Report = *found
+	return found.Findings, nil
 }

@@ -6,14 +6,17 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"os"
+	"sync/atomic"
 	"syscall"
 
+	"github.com/churn-project/churn/internal/blockdev"
 	"github.com/churn-project/churn/internal/filesystem"
 	"github.com/churn-project/churn/internal/verdict"
 )
@@ -23,6 +26,20 @@ type target struct {
 	*os.File
 	info fs.FileInfo // from before the first read
 	size int64
+	bad  atomic.Pointer[verdict.Finding] // the first read that the medium failed
+}
+
+func (t *target) Size() int64 { return t.size }
+
+// ReadAt marks the errors that are the medium's.
+func (t *target) ReadAt(p []byte, offset int64) (int, error) {
+	n, err := t.File.ReadAt(p, offset)
+	if errors.Is(err, syscall.EIO) {
+		t.bad.CompareAndSwap(nil, &verdict.Finding{Kind: verdict.Unreadable, Symptom: "the medium cannot be read",
+			Detail: fmt.Sprintf("the medium cannot be read at byte %d: %v", offset+int64(n), syscall.EIO)})
+		err = blockdev.ErrMedium
+	}
+	return n, err
 }
 
 // describe returns what is at path, which is a folder, a file or a block device.
@@ -69,7 +86,7 @@ func open(path string, info fs.FileInfo) (*target, error) {
 		return nil, cannotRead(path, err)
 	}
 	uncache(f)
-	return &target{f, info, size}, nil
+	return &target{File: f, info: info, size: size}, nil
 }
 
 // identify returns the target's filesystem, or else a finding that says why it
@@ -86,29 +103,24 @@ func (t *target) identify(ctx context.Context) (*filesystem.Type, []verdict.Find
 			err = fmt.Errorf("%w\nname the partition or raw image that held the volume; if this is it, nothing of it is left", filesystem.ErrUnknown)
 		}
 	}
-	if findings := unreadable(err); findings != nil || err == nil {
-		return kind, findings, nil
-	}
-	return nil, nil, fmt.Errorf("cannot look into %s: %w", verdict.Name(t.Name()), cause(err))
-}
-
-// unreadable returns a finding if err is the medium's refusal to be read.
-func unreadable(err error) []verdict.Finding {
-	if !errors.Is(err, syscall.EIO) {
-		return nil
-	}
-	return []verdict.Finding{{Kind: verdict.Unreadable, Symptom: "the medium cannot be read", Detail: "the medium cannot be read: " + syscall.EIO.Error()}}
-}
-
-// undisturbed returns an error if the volume may have changed since it was
-// opened, which would make any answer worthless.
-func (t *target) undisturbed() error {
-	now, err := t.Stat()
 	if err != nil {
-		return cannotRead(t.Name(), err)
+		return nil, nil, fmt.Errorf("cannot look into %s: %w", verdict.Name(t.Name()), cause(err))
 	}
-	if now.Mode().IsRegular() && (now.Size() != t.info.Size() || !now.ModTime().Equal(t.info.ModTime())) || idle(t.Name(), now) != nil {
-		return fmt.Errorf("%s was written to or mounted while churn read it, so there is no answer\nstop what is using it, or work on a copy", verdict.Name(t.Name()))
+	return kind, nil, nil
+}
+
+// conclude turns what a look at the target came to into its result. There is
+// none if the volume may have changed meanwhile. A failing medium is a fault
+// even where it has kept the look from ending.
+func (t *target) conclude(ctx context.Context, findings []verdict.Finding, err error) (verdict.Result, error) {
+	now, statErr := t.Stat()
+	switch bad := t.bad.Load(); {
+	case ctx.Err() != nil || statErr != nil:
+		err = cmp.Or(ctx.Err(), statErr)
+	case now.Mode().IsRegular() && (now.Size() != t.info.Size() || !now.ModTime().Equal(t.info.ModTime())) || idle(t.Name(), now) != nil:
+		err = fmt.Errorf("%s was written to or mounted while churn read it, so there is no answer\nstop what is using it, or work on a copy", verdict.Name(t.Name()))
+	case bad != nil:
+		findings, err = append(findings, *bad), nil
 	}
-	return nil
+	return verdict.Conclude(findings), err
 }

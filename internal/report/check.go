@@ -5,7 +5,6 @@ import (
 
 	"github.com/churn-project/churn/internal/inspect"
 	"github.com/churn-project/churn/internal/verdict"
-	"github.com/churn-project/churn/internal/volume"
 )
 
 // outcomes says what each outcome of a check means.
@@ -36,8 +35,7 @@ func Check(w io.Writer, r *inspect.CheckReport) {
 		s.say("%s says:", r.Checker)
 		s.quote(r.Output, 30)
 	}
-	s.findings(r.Findings)
-	s.kernelLog(r.Findings)
+	s.volumeFindings(r.Findings)
 	s.say("%s", outcomes[r.Outcome])
 	for _, note := range r.Notes {
 		s.say("note: %s", note)
@@ -46,17 +44,15 @@ func Check(w io.Writer, r *inspect.CheckReport) {
 		s.say("pass - the files' content was not checked; for that, use: churn scrub, churn verify")
 		return
 	}
-	if allows := volume.Allows(r.Filesystem, ""); r.Unclean && allows != "" {
-		s.say("note: %s", allows)
-	}
 	s.say("FAULT - nothing was repaired: %s is the evidence, so copy it before anything mounts it", verdict.Name(r.Target))
 }
 
-// kernelLog quotes what the kernel said when it refused a mount.
-func (s speaker) kernelLog(findings []verdict.Finding) {
-	for _, f := range findings {
-		if f.Kind == verdict.Unmountable {
-			s.quote(f.Output, 10)
-		}
+// volumeFindings is findings, with what the kernel said below a refused mount.
+func (s speaker) volumeFindings(findings []verdict.Finding) {
+	if len(findings) > 0 && findings[0].Kind == verdict.Unmountable {
+		s.findings(findings[:1])
+		s.quote(findings[0].Output, 10)
+		findings = findings[1:]
 	}
+	s.findings(findings)
 }

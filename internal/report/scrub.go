@@ -11,8 +11,7 @@ import (
 // Scrub writes the answer about a volume's files.
 func Scrub(w io.Writer, r *inspect.ScrubReport) {
 	s := speaker{w, "churn scrub"}
-	s.findings(r.Findings)
-	s.kernelLog(r.Findings)
+	s.volumeFindings(r.Findings)
 	s.say("%s, %s read, %d bad", verdict.Count(r.Files, "file"), Size(r.Bytes), r.Bad)
 	switch name := verdict.Name(cmp.Or(r.Filesystem, "this filesystem")); {
 	case r.Files == 0:
