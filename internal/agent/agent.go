@@ -144,6 +144,12 @@ func (a *Agent) Ping(ctx context.Context) error {
 	return err
 }
 
+// Kernel returns the release of the kernel that the agent runs on.
+func (a *Agent) Kernel(ctx context.Context) (string, error) {
+	r, err := a.simple(ctx, "kernel", "")
+	return cmp.Or(r.Texts...), err
+}
+
 // A Mount is a filesystem and its comma-separated options, or else a command.
 type Mount struct {
 	Type, Options string

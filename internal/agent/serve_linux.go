@@ -15,6 +15,7 @@ import (
 	"github.com/churn-project/churn/internal/filesystem"
 	"github.com/churn-project/churn/internal/scrub"
 	"github.com/churn-project/churn/internal/tree"
+	"golang.org/x/sys/unix"
 )
 
 // Serve is the agent of the block device at a path. It returns when conn ends,
@@ -78,6 +79,11 @@ func (s *server) answer(q request, r *reply) (err error) {
 	switch q.Simple {
 	case "ping":
 		return nil
+	case "kernel":
+		var name unix.Utsname
+		err := unix.Uname(&name)
+		r.Texts = []string{unix.ByteSliceToString(name.Release[:])}
+		return err
 	case "unmount":
 		return s.unmount()
 	case "settle":

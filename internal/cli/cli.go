@@ -101,7 +101,7 @@ func (a *app) command() *cli.Command {
 	root := a.run()
 	root.Commands = slices.Concat(
 		[]*cli.Command{a.verify(), a.tear(), a.reset(), a.background(), a.status(), a.stop()},
-		a.structure(), a.cuts(), []*cli.Command{a.version()})
+		a.structure(), []*cli.Command{a.sweep(), a.replay()}, a.cuts(), []*cli.Command{a.version()})
 	root.Flags = append(root.Flags,
 		&cli.BoolFlag{Name: "json", Usage: "print one JSON object, and nothing else, on standard output", Destination: &a.json},
 		&cli.BoolFlag{Name: "version", Local: true, Hidden: true})

@@ -67,6 +67,9 @@ func (h *head) partitioned() bool {
 	return used && h.has(510, "\x55\xaa")
 }
 
+// ErrSpread marks a volume that has other devices.
+var ErrSpread = errors.New("churn works only on a volume that is all in one place")
+
 func spread(name, what string) error {
-	return fmt.Errorf("this %s volume has %s, and churn works only on a volume that is all in one place\nrecovery would write to the other devices; copy them all, and run the filesystem's own checker on the copies", name, what)
+	return fmt.Errorf("this %s volume has %s, and %w\nrecovery would write to the other devices; copy them all, and run the filesystem's own checker on the copies", name, what, ErrSpread)
 }

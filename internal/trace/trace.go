@@ -44,6 +44,14 @@ type Entry struct {
 	Text string // of a mark
 }
 
+// End returns where in the log the next entry begins.
+func (e Entry) End() int64 {
+	if e.Flags&Discard != 0 {
+		return e.At
+	}
+	return e.At + e.Len()
+}
+
 var (
 	ErrForeign   = errors.New("is not in the dm-log-writes format")
 	ErrTruncated = errors.New("is truncated")
@@ -115,7 +123,7 @@ func (r *reader) next() (e Entry, err error) {
 		return e, fmt.Errorf("has the unknown flags %#x", uint64(e.Flags))
 	case e.Flags&Mark != 0:
 		text, _, _ := bytes.Cut(r.sector[entrySize:], []byte{0})
-		return Entry{Flags: Mark, Text: string(text)}, nil
+		return Entry{Flags: Mark, At: r.at, Text: string(text)}, nil
 	case count == 0:
 		return e, nil
 	case first > last || count > last-first:

@@ -97,6 +97,12 @@ func Extend(spans []Span, from, to int64, holds Holds) []Span {
 	return append(spans, Span{Range{from, to - from}, holds})
 }
 
+// A Fact is one named part of the description of what was tested.
+type Fact struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
+}
+
 // A Verdict is the answer of a check that could do its job.
 type Verdict string
 

@@ -1,0 +1,228 @@
+package sweep
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/churn-project/churn/internal/agent"
+	"github.com/churn-project/churn/internal/blockdev"
+	"github.com/churn-project/churn/internal/tree"
+	"github.com/churn-project/churn/internal/witness"
+	"github.com/dustin/go-humanize"
+)
+
+// newDisk returns a disk of zeros, in memory unless it could outgrow that.
+func newDisk(size int64) (*blockdev.File, error) {
+	if size > 512<<20 {
+		return blockdev.Temp(size)
+	}
+	return blockdev.Memory(size)
+}
+
+// record makes the filesystem, and logs the workload from mount to unmount.
+func (s *subject) record(ctx context.Context, c *crew) (_ *tape, err error) {
+	t, st := new(tape), &station{subject: s}
+	defer func() {
+		if err != nil {
+			t.close()
+		}
+		// A guest takes long to boot, so it stays on to judge.
+		if err == nil && s.VM {
+			c.stations = append(c.stations, st)
+		} else {
+			st.close()
+		}
+	}()
+	if t.base, err = newDisk(s.Size); err != nil {
+		return nil, err
+	}
+	if t.log, err = blockdev.Temp(0); err != nil {
+		return nil, err
+	}
+	if st.file, err = newDisk(s.Size); err != nil {
+		return nil, err
+	}
+	before, err := st.prepare(ctx)
+	if err == nil {
+		err = t.base.Become(ctx, st.file)
+	}
+	if err != nil {
+		return nil, err
+	}
+	recorder := blockdev.NewRecorder(st.file, t.log)
+	if s.Run != "" {
+		err = st.recordProgram(ctx, recorder, before)
+	} else {
+		t.notes, err = st.recordWorkload(ctx, recorder)
+	}
+	if err == nil {
+		err = st.limited(ctx, "the unmount", st.agent.Unmount)
+	}
+	if lost := recorder.Stop(); lost != nil {
+		return nil, fmt.Errorf("cannot keep the recording: %w\nit goes in the temporary folder, which TMPDIR chooses", lost)
+	}
+	if errors.Is(err, syscall.ENOSPC) {
+		err = s.full(err.Error())
+	}
+	if err != nil {
+		return nil, err
+	}
+	return t, t.read(ctx)
+}
+
+func (s *subject) full(output string) error {
+	return fmt.Errorf("the volume of %s filled up; give it more room with --size\n%s", humanize.IBytes(uint64(s.Size)), output)
+}
+
+// prepare leaves the starting disk in the station's file. For a program, it
+// returns the files as the setup left them.
+func (st *station) prepare(ctx context.Context) (before tree.Snapshot, err error) {
+	if st.Mkfs == "" {
+		if err := st.fs.Format(ctx, st.file.File, st.MkfsOptions); err != nil || st.Run == "" {
+			return nil, err
+		}
+	}
+	if st.agent, err = agent.Start(ctx, st.file, nil); err != nil {
+		return nil, err
+	}
+	defer st.dismiss()
+	if st.Mkfs != "" {
+		if _, err := st.command(ctx, "--mkfs", agent.Command{Line: st.Mkfs}); err != nil || st.Run == "" {
+			return nil, err
+		}
+	}
+	if err := st.mountSound(ctx); err != nil {
+		return nil, err
+	}
+	if _, err := st.command(ctx, "--setup", agent.Command{Line: st.Setup, Dir: workDir, Create: true}); err != nil {
+		return nil, err
+	}
+	if before, err = st.agent.Snapshot(ctx, workDir); err != nil {
+		return nil, err
+	}
+	return before, st.limited(ctx, "the unmount", st.agent.Unmount)
+}
+
+// mountSound mounts a volume that no cut has touched.
+func (st *station) mountSound(ctx context.Context) error {
+	err := st.mountVolume(ctx, st.mount)
+	if failed, ok := errors.AsType[*agent.MountError](err); ok {
+		return fmt.Errorf("the new volume does not mount, so check the options: %s\n%s", failed.Text, failed.Log)
+	}
+	return err
+}
+
+// command runs one that must succeed.
+func (st *station) command(ctx context.Context, flag string, c agent.Command) (agent.Ran, error) {
+	c.Limit = st.Limit
+	ran, err := st.agent.Run(ctx, c)
+	switch {
+	case err != nil:
+		return ran, err
+	case ran.Full:
+		return ran, st.full(ran.Output)
+	case ran.TimedOut:
+		return ran, fmt.Errorf("the %s command %s; give it longer with --timeout\n%s", flag, ran.Failure, ran.Output)
+	case ran.Failure != "":
+		return ran, fmt.Errorf("the %s command %s\n%s", flag, ran.Failure, ran.Output)
+	}
+	return ran, nil
+}
+
+func (st *station) recordWorkload(ctx context.Context, recorder *blockdev.Recorder) (notes []string, err error) {
+	var requests atomic.Int64
+	recorder.Before = func() { requests.Add(1) }
+	if st.agent, err = st.start(ctx, recorder); err != nil {
+		return nil, err
+	}
+	if err := st.mountSound(ctx); err != nil {
+		return nil, err
+	}
+	// By default, long enough for every file to meet every size, and short enough
+	// for the budget to cover every prefix and leave as much again for subsets.
+	least, lines := 48, 0
+	if st.Wide {
+		least = 160
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	stalled := time.AfterFunc(st.Limit, func() { cancel(fmt.Errorf("the workload acknowledged nothing for %v", st.Limit)) })
+	defer stalled.Stop()
+	leftOut, err := st.agent.Write(ctx, agent.Workload{Wide: st.Wide, Lockstep: true}, func(l witness.Line) bool {
+		recorder.Mark(strings.TrimSpace(l.String()))
+		stalled.Reset(st.Limit)
+		if lines++; st.Operations > 0 {
+			return lines <= st.Operations
+		}
+		return lines <= least || lines <= MaxOperations && requests.Load() < int64(st.Budget/2)
+	})
+	if len(leftOut) > 0 {
+		notes = append(notes, "the filesystem cannot support these lanes: "+strings.Join(leftOut, ", "))
+	}
+	return notes, cmp.Or(context.Cause(ctx), err)
+}
+
+// MaxPrinted is the most that a recorded program may print.
+const MaxPrinted = 16 << 20
+
+func (st *station) recordProgram(ctx context.Context, recorder *blockdev.Recorder, before tree.Snapshot) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	var printed []byte
+	terminal, err := agent.OpenTerminal(func(b []byte) {
+		if len(printed)+len(b) > MaxPrinted {
+			cancel(fmt.Errorf("the --run command printed more than %d MiB, and each line is an acknowledgement\nsend the rest to standard error", MaxPrinted>>20))
+			return
+		}
+		printed = append(printed, b...)
+		for part := range slices.Chunk(b, markBytes) {
+			recorder.Mark(markPrinted + strconv.QuoteToASCII(string(part)))
+		}
+	})
+	if err != nil {
+		return err
+	}
+	// A line that was printed before a request is logged before it.
+	recorder.Before = terminal.Drain
+	if st.agent, err = agent.Start(ctx, recorder, terminal.File); err == nil {
+		err = st.mountSound(ctx)
+	}
+	var ran agent.Ran
+	if err == nil {
+		recorder.Mark(markRun)
+		ran, err = st.command(ctx, "--run", agent.Command{Line: st.Run, Dir: workDir, Recorded: true})
+	}
+	terminal.Drain()
+	terminal.Close()
+	if err := context.Cause(ctx); err != nil {
+		return err
+	}
+	tail := string(printed[max(0, len(printed)-2048):])
+	if err != nil {
+		return fmt.Errorf("%w%s", err, tail)
+	}
+	recorder.Mark(markExit)
+	for _, name := range slices.Sorted(maps.Keys(ran.Saves)) {
+		if ran.Saves[name] > 1 && len(name) <= markBytes {
+			recorder.Mark(markResaved + strconv.QuoteToASCII(name))
+		}
+	}
+	if err := st.limited(ctx, "the writeback", st.agent.Settle); err != nil || len(ran.Saves) > 0 {
+		return err
+	}
+	after, err := st.agent.Snapshot(ctx, workDir)
+	if err == nil && tree.Between(before, after).Files() == 0 {
+		err = fmt.Errorf("the --run command wrote nothing to the volume\nit runs in %s/%s, so give it relative paths; $OLDPWD is where churn was started\n%s%s",
+			agent.Volume, workDir, ran.Output, tail)
+	}
+	return err
+}

@@ -1,0 +1,115 @@
+package sweep
+
+import (
+	"bytes"
+	"slices"
+	"sort"
+	"strconv"
+	"strings"
+
+	"github.com/churn-project/churn/internal/crash"
+	"github.com/churn-project/churn/internal/trace"
+	"github.com/churn-project/churn/internal/witness"
+)
+
+// The marks that churn puts in a log, besides witness lines. With them, a
+// recording can be judged with nothing else at hand.
+const (
+	markRun     = "churn:run"      // a program starts, in the folder workDir
+	markPrinted = "churn:out "     // and then some of its output, quoted
+	markResaved = "churn:resaved " // and then a name that it saved more than once, quoted
+	markExit    = "churn:exit"
+
+	workDir = "work"
+	// markBytes is the most text that fits a mark once it is quoted.
+	markBytes = (trace.MaxMark - len(markResaved) - 2) / 4
+)
+
+// A story is what the marks of a log say. Its methods take the number of marks
+// before a cut.
+type story struct {
+	program bool
+	resaved []string
+	exit    int // the place of that mark, or -1
+	text    []byte
+	textEnd []int // for each number of marks, where the last whole line ends
+	lines   []sighting
+	starts  []sighting // the lines that a later one does not make redundant
+	// acks has, for each mark that acknowledges something, the writes before it.
+	acks []int
+}
+
+type sighting struct {
+	mark int
+	witness.Line
+}
+
+func newStory(marks []crash.Mark) *story {
+	s := &story{exit: -1, textEnd: make([]int, 1, len(marks)+1)}
+	for i, m := range marks {
+		end, seen := s.textEnd[i], len(s.lines)
+		if strings.Contains(m.Text, "churn/") {
+			witness.Scan(strings.NewReader(m.Text), func(l witness.Line) { s.lines = append(s.lines, sighting{i, l}) })
+		}
+		var text string
+		if quoted, ok := strings.CutPrefix(m.Text, markPrinted); ok {
+			text, _ = strconv.Unquote(quoted)
+		} else if quoted, ok := strings.CutPrefix(m.Text, markResaved); ok {
+			name, _ := strconv.Unquote(quoted)
+			s.resaved = append(s.resaved, name)
+		} else if m.Text == markRun {
+			s.program = true
+		} else if m.Text != markExit {
+			text = m.Text + "\n"
+		} else if s.exit = i; end < len(s.text) {
+			text = "\n"
+		}
+		if last := strings.LastIndexByte(text, '\n'); last >= 0 {
+			end = len(s.text) + last + 1
+		}
+		if end > s.textEnd[i] || len(s.lines) > seen || s.exit == i {
+			s.acks = append(s.acks, m.Writes)
+		}
+		s.text, s.textEnd = append(s.text, text...), append(s.textEnd, end)
+	}
+	for i, l := range s.lines {
+		if next := s.lines[min(i+1, len(s.lines)-1)]; l.Verb != witness.Ack || next.Verb != witness.Ack || next.Run != l.Run {
+			s.starts = append(s.starts, l)
+		}
+	}
+	return s
+}
+
+// dir returns the folder on the volume in which commands run.
+func (s *story) dir() string {
+	if s.program {
+		return workDir
+	}
+	return "."
+}
+
+func (s *story) exited(marks int) bool { return s.exit >= 0 && s.exit < marks }
+
+// printed returns the whole lines that a program had printed, or the marks of a
+// log from elsewhere.
+func (s *story) printed(marks int) []byte { return s.text[:s.textEnd[marks]] }
+
+// lastPrinted returns how many lines that is, and the last of them.
+func (s *story) lastPrinted(marks int) (int, string) {
+	text := s.printed(marks)
+	lines := bytes.Count(text, []byte("\n"))
+	text = bytes.TrimSuffix(text, []byte("\n"))
+	return lines, string(text[bytes.LastIndexByte(text, '\n')+1:])
+}
+
+// witnessed returns enough of the witness lines to stand for all, the latest last.
+func (s *story) witnessed(marks int) (lines []witness.Line) {
+	before := func(all []sighting) []sighting {
+		return all[:sort.Search(len(all), func(i int) bool { return all[i].mark >= marks })]
+	}
+	seen := before(s.lines)
+	for _, l := range slices.Concat(before(s.starts), seen[max(len(seen)-1, 0):]) {
+		lines = append(lines, l.Line)
+	}
+	return lines
+}

@@ -1,0 +1,130 @@
+package sweep
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"slices"
+	"syscall"
+
+	"github.com/churn-project/churn/internal/blockdev"
+	"github.com/churn-project/churn/internal/crash"
+	"github.com/churn-project/churn/internal/filesystem"
+	"github.com/churn-project/churn/internal/trace"
+)
+
+// A tape is a starting disk, and the log of what was done to it.
+type tape struct {
+	base, log *blockdev.File
+	entries   []trace.Entry
+	notes     []string // what the making of it showed
+}
+
+func (t *tape) close() {
+	if t != nil {
+		t.base.Close()
+		t.log.Close()
+	}
+}
+
+func (t *tape) read(ctx context.Context) (err error) {
+	if t.log, err = blockdev.Open(t.log.File); err == nil {
+		t.entries, err = trace.Read(ctx, t.log, t.log.Size(), t.base.Size())
+	}
+	return err
+}
+
+// play returns the tape's states under a drive model.
+func (t *tape) play(m crash.Model) (*crash.Recording, *story, error) {
+	r, err := crash.New(t.base, t.log, t.entries, m)
+	if err != nil {
+		return nil, nil, err
+	}
+	// Cuts begin once a program does, or the filesystem is made: xfstests log that too.
+	if i := slices.IndexFunc(r.Marks, func(m crash.Mark) bool { return m.Text == markRun || m.Text == "mkfs" }); i >= 0 {
+		r.From = r.Marks[i].Writes
+	}
+	return r, newStory(r.Marks), nil
+}
+
+// openTape opens a base and a log, neither of which is ever written.
+func openTape(ctx context.Context, base, log string) (t *tape, err error) {
+	t = new(tape)
+	if t.base, err = openDisk(base); err != nil {
+		return nil, err
+	}
+	if t.log, err = openDisk(log); err != nil {
+		t.base.Close()
+		return nil, err
+	}
+	if size := t.base.Size(); size == 0 || size%trace.Sector != 0 {
+		err = fmt.Errorf("the base %s has %d bytes, so it is not a raw image of a disk", base, size)
+	} else if err = t.read(ctx); err != nil && ctx.Err() == nil {
+		err = fmt.Errorf("the log %s %w", log, err)
+	}
+	if err != nil {
+		t.close()
+		return nil, err
+	}
+	return t, nil
+}
+
+func openDisk(path string) (*blockdev.File, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO would wait
+	if err != nil {
+		return nil, err
+	}
+	if info, err := f.Stat(); err != nil || info.Mode().Type()&^os.ModeDevice != 0 {
+		f.Close()
+		return nil, fmt.Errorf("%s is neither a file nor a block device", path)
+	}
+	return blockdev.Open(f)
+}
+
+// openForeign opens the recording that the options name, if any, and finds out
+// its filesystem unless they name that too.
+func openForeign(ctx context.Context, o *Options) (*tape, error) {
+	if o.Log == "" {
+		return nil, nil
+	}
+	t, err := openTape(ctx, o.Base, o.Log)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.identify(o); err != nil {
+		t.close()
+		return nil, err
+	}
+	return t, nil
+}
+
+func (t *tape) identify(o *Options) error {
+	r, _, err := t.play(o.Model)
+	switch {
+	case err != nil:
+		return err
+	case len(r.Writes) == r.From:
+		return fmt.Errorf("the log %s holds no write, so there is nothing to cut", o.Log)
+	case len(o.Filesystems) > 1:
+		return errors.New("a recording holds one filesystem\nname that one, or none")
+	case len(o.Filesystems) == 1 && (o.Mount != "" || !slices.Contains(filesystem.Names(), o.Filesystems[0])):
+		return nil
+	}
+	// Probe also refuses a volume whose recovery would reach other devices.
+	fs, err := filesystem.Probe(r.Image(crash.State{End: r.From}))
+	if err == nil {
+		fs, err = filesystem.Probe(r.Image(r.Uncut()))
+	}
+	switch {
+	case errors.Is(err, filesystem.ErrUnknown):
+		return fmt.Errorf("in %s, before or after the log, %w\n--base is the disk as it was when the log began; if the log includes the mkfs, it needs a mark \"mkfs\" after that", o.Base, err)
+	case err != nil:
+		return fmt.Errorf("cannot use the base %s: %w", o.Base, err)
+	case len(o.Filesystems) == 0:
+		o.Filesystems = []string{fs.Name}
+	case o.Filesystems[0][:3] != fs.Name[:3]: // the ext family overlaps
+		return fmt.Errorf("the recording is of %s, not %s", fs.Name, o.Filesystems[0])
+	}
+	return nil
+}
