@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"sync"
 )
 
 // A console echoes, limits the length of a line, gives meaning to control
@@ -62,10 +63,18 @@ func parseFrame(line []byte) (f frame, ok bool) {
 	return f, err == nil && f.count <= maxFrames && f.index < max(f.count, 1)
 }
 
+// packers are a megabyte each, which a small board is slow to provide.
+var packers = sync.Pool{New: func() any {
+	w, _ := flate.NewWriter(nil, flate.DefaultCompression)
+	return w
+}}
+
 // encode returns the lines of a message.
 func encode[M request | reply](d direction, id int, message M) []byte {
 	var packed, lines bytes.Buffer
-	w, _ := flate.NewWriter(&packed, flate.DefaultCompression)
+	w := packers.Get().(*flate.Writer)
+	defer packers.Put(w)
+	w.Reset(&packed)
 	json.NewEncoder(w).Encode(message) // of plain data, into memory
 	w.Close()
 	parts := slices.Collect(slices.Chunk(packed.Bytes(), frameData))

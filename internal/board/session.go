@@ -133,7 +133,7 @@ var escapes = regexp.MustCompile(`\x1b\[[0-?]*[ -/]*[@-~]|[\r\x00]`)
 func (s *session) watch(ctx context.Context, id int) (view, error) {
 	select {
 	case <-s.wake:
-	case <-time.After(25 * time.Millisecond):
+	case <-time.After(10 * time.Millisecond):
 	case <-ctx.Done():
 	}
 	s.mu.Lock()
