@@ -129,6 +129,15 @@ func ReplaceFile(folder Folder, name string, data []byte) error {
 	if err := folder.Rename(name+Draft, name); err != nil {
 		return err
 	}
+	// On FAT the new name is an empty file until the file is synced again.
+	f, err := folder.Open(name, Flush)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := Synced(name, f.Sync()); err != nil {
+		return err
+	}
 	return SyncNames(folder, ".")
 }
 

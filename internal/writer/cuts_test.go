@@ -196,7 +196,7 @@ func TestLongRunIsPinnedDown(t *testing.T) {
 }
 
 func TestTearIsCaughtHoweverTheRunEnded(t *testing.T) {
-	for call := 10; call < 200; call++ {
+	for call := 12; call < 200; call++ {
 		b := newBench(t, uint64(call))
 		b.dieAt(call)
 		b.run(false, 40, true)
