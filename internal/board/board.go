@@ -75,6 +75,7 @@ func (b *Board) Boot(ctx context.Context, _ uint64) (string, error) {
 			if waiting, ok := errors.AsType[*notYet](err); ok {
 				b.OnWait(fmt.Sprintf("%s; turning the power on, and waiting up to %v", waiting.reason, b.BootLimit))
 			} else if err != nil {
+				b.off = ctx.Err() != nil // a campaign that was killed may have left it so
 				return "", err
 			}
 		}
