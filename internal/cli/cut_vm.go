@@ -6,12 +6,17 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
+	"github.com/churn-project/churn/internal/agent"
+	"github.com/churn-project/churn/internal/blockdev"
 	"github.com/churn-project/churn/internal/campaign"
 	"github.com/churn-project/churn/internal/crash"
 	"github.com/churn-project/churn/internal/filesystem"
 	"github.com/churn-project/churn/internal/qemu"
+	"github.com/churn-project/churn/internal/sweep"
+	"github.com/churn-project/churn/internal/verdict"
 	"github.com/churn-project/churn/internal/vm"
 	"github.com/urfave/cli/v3"
 )
@@ -31,6 +36,29 @@ func launcher(c *cli.Command) (*vm.Launcher, error) {
 	return vm.NewLauncher(c.String("kernel"), c.String("accel"))
 }
 
+// inGuest makes a sweep's rig one of guests, if --vm asks for that.
+func inGuest(c *cli.Command, rig *sweep.Rig) error {
+	if !c.Bool("vm") {
+		if c.IsSet("kernel") || c.IsSet("accel") {
+			return errors.New("--kernel and --accel are for a virtual machine\nadd --vm")
+		}
+		return nil
+	}
+	l, err := launcher(c)
+	if err != nil {
+		return err
+	}
+	facts := []verdict.Fact{{Name: "machine"}} // known once a guest is up
+	var once sync.Once
+	rig.GuestFacts = facts
+	rig.Guest = func(ctx context.Context, fs *filesystem.Type, drive blockdev.Drive) (*agent.Agent, error) {
+		a, err := l.Start(ctx, fs, drive)
+		once.Do(func() { facts[0].Value = l.Machine() })
+		return a, err
+	}
+	return nil
+}
+
 func (a *app) cutVM() *cli.Command {
 	return &cli.Command{
 		Name:      "vm",
@@ -43,7 +71,7 @@ func (a *app) cutVM() *cli.Command {
 		Flags: slices.Concat(guestFlags(), []cli.Flag{
 			&cli.StringFlag{Name: "drive", Usage: "the `MODEL` of what a cut leaves: honest or ignores-flush", Value: string(crash.Honest)},
 			&cli.StringFlag{Name: "mount-options", Usage: "mount with `OPTIONS`, separated by commas"},
-		}, cutFlags(20, 500*time.Millisecond)),
+		}, cutFlags(20, time.Second)),
 		Action: func(ctx context.Context, c *cli.Command) error {
 			args, wide, err := operands(c, "<filesystem>", "[wide]")
 			if err != nil {

@@ -66,12 +66,13 @@ func (a *app) sweep() *cli.Command {
 
 // judgingFlags are those that a replay shares with a sweep.
 func judgingFlags() []cli.Flag {
-	return []cli.Flag{
+	return append([]cli.Flag{
 		&cli.StringFlag{Name: "verify", Usage: "judge each state with the `COMMAND`; $CHURN_ACKED is a file of the lines printed before the cut"},
 		&cli.StringFlag{Name: "mount", Usage: "mount $CHURN_DEVICE on $CHURN_MOUNT with the `COMMAND`"},
 		&cli.StringFlag{Name: "fsck", Usage: "check $CHURN_DEVICE with the `COMMAND`, which fails if it is damaged"},
 		&cli.DurationFlag{Name: "timeout", Usage: "give each command, mount and checker this much `TIME`", Value: sweep.DefaultLimit},
-	}
+		&cli.BoolFlag{Name: "vm", Usage: "mount inside QEMU, which needs no root"},
+	}, guestFlags()...)
 }
 
 // judging reads [judgingFlags].
@@ -87,7 +88,8 @@ func judging(c *cli.Command) (sweep.Commands, sweep.Rig, error) {
 			return commands, rig, fmt.Errorf("--%s is empty", flag)
 		}
 	}
-	return commands, rig, nil
+	err := inGuest(c, &rig)
+	return commands, rig, err
 }
 
 func sweepOptions(c *cli.Command) (o sweep.Options, err error) {
@@ -100,6 +102,9 @@ func sweepOptions(c *cli.Command) (o sweep.Options, err error) {
 		return o, err
 	}
 	o.Setup, o.Run, o.Mkfs, o.Jobs = c.String("setup"), c.String("run"), c.String("mkfs"), c.Int("jobs")
+	if o.Kernel = c.String("kernel"); c.IsSet("accel") {
+		o.Accel = c.String("accel")
+	}
 	if o.Log == "" || c.NArg() > 0 {
 		var args []string
 		if args, o.Wide, err = operands(c, "<filesystem>", "[wide]"); err != nil {

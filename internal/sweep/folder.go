@@ -141,6 +141,11 @@ func replayCommand(dir, state string, s Settings) string {
 	words := append([]string{dir, state}, s.Judging()...)
 	if s.VM {
 		line, words = "churn replay", append(words, "--vm")
+		for _, flag := range [][]string{{"--kernel", s.Kernel}, {"--accel", s.Accel}} {
+			if flag[1] != "" {
+				words = append(words, flag...)
+			}
+		}
 	}
 	for _, word := range words {
 		line += " " + verdict.Pasteable(word)

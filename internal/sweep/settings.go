@@ -30,6 +30,9 @@ type Settings struct {
 	Shards    int  `json:"shards"`
 	AllowLost bool `json:"allow_lost"`
 	VM        bool `json:"vm"`
+	// Kernel and Accel are those flags, if they were given.
+	Kernel string `json:"kernel,omitempty"`
+	Accel  string `json:"accel,omitempty"`
 	Commands
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/churn-project/churn/internal/agent"
 	"github.com/churn-project/churn/internal/crash"
 	"github.com/churn-project/churn/internal/filesystem"
+	"github.com/churn-project/churn/internal/qemu"
 	"github.com/churn-project/churn/internal/scratch"
 	"github.com/churn-project/churn/internal/tree"
 	"github.com/churn-project/churn/internal/verdict"
@@ -127,8 +128,8 @@ func (t *trial) blame(err error) (verdict.Finding, bool) {
 		}
 		return f, true
 	}
-	if t.VM && errors.Is(err, agent.ErrGone) {
-		return verdict.Finding{Kind: verdict.Damaged, Symptom: "the kernel crashed", Detail: "the guest's kernel crashed", Output: err.Error()}, true
+	if c, ok := errors.AsType[*qemu.Crash](err); ok {
+		return verdict.Finding{Kind: verdict.Damaged, Symptom: "the kernel crashed", Detail: c.Detail, Output: c.Console}, true
 	}
 	return verdict.Finding{}, false
 }

@@ -19,7 +19,9 @@ import (
 	"github.com/churn-project/churn/internal/crash"
 	"github.com/churn-project/churn/internal/filesystem"
 	"github.com/churn-project/churn/internal/qemu"
+	"github.com/churn-project/churn/internal/schedule"
 	"github.com/churn-project/churn/internal/verdict"
+	"github.com/churn-project/churn/internal/verify"
 	"github.com/churn-project/churn/internal/volume"
 	"github.com/churn-project/churn/internal/witness"
 )
@@ -58,7 +60,7 @@ type booted struct {
 	err   error
 }
 
-// NewMachine returns a machine that takes the launcher over.
+// NewMachine returns a machine with its power off.
 func NewMachine(l *Launcher, o Options, bench campaign.Bench) (*Machine, error) {
 	memory, err := blockdev.Memory(o.Filesystem.Size)
 	if err != nil {
@@ -109,7 +111,7 @@ func (m *Machine) Prepare(context.Context) (campaign.Subject, error) {
 	kernel, err := m.launcher.Kernel(o.Filesystem)
 	s := campaign.Subject{Tested: []campaign.Fact{
 		{Name: "kernel", Value: kernel},
-		{Name: "machine", Value: "QEMU with " + string(m.guest.Accel)},
+		{Name: "machine", Value: m.launcher.Machine()},
 		{Name: "filesystem", Value: fmt.Sprintf("%s of %d MiB, mounted with %s", o.Filesystem.Name, o.Filesystem.Size>>20, cmp.Or(o.MountOptions, "defaults"))},
 		{Name: "drive", Value: fmt.Sprintf("%s, modelled, tearing at %d bytes", o.Model.Drive, o.Model.Tear)},
 	}}
@@ -126,7 +128,7 @@ func (m *Machine) mount(ctx context.Context) (log string, err error) {
 func (m *Machine) Inspect(ctx context.Context, seen campaign.Summary) (found campaign.Inspection, err error) {
 	o := m.options
 	stop := m.watch()
-	err = m.verify(ctx, seen, &found)
+	err = m.read(ctx, seen, &found)
 	stop()
 	if refusal, ok := errors.AsType[*agent.MountError](err); ok && len(seen) == 0 {
 		return found, fmt.Errorf("a new %s does not mount: %s\n%scheck --mount-options, and that the kernel knows what this mkfs makes", o.Filesystem.Name, refusal.Text, refusal.Log)
@@ -142,14 +144,27 @@ func (m *Machine) Inspect(ctx context.Context, seen campaign.Summary) (found cam
 		}
 	}
 	found.StructureChecked = err == nil
-	if allows := volume.Allows(o.Filesystem.Name, o.MountOptions); allows != "" && found.Report != nil && verdict.Of(slices.Concat(found.Report.Findings, found.Structure)) == verdict.Fault {
-		found.Report.Notes = append(found.Report.Notes, allows)
+	if found.Report != nil {
+		m.annotate(found.Report, found.Structure)
 	}
 	return found, err
 }
 
-// verify lets the kernel recover the volume, reads it and unmounts it.
-func (m *Machine) verify(ctx context.Context, seen campaign.Summary, found *campaign.Inspection) (err error) {
+// annotate notes what the filesystem does not promise, and what it cannot do.
+func (m *Machine) annotate(r *verify.Report, structure []verdict.Finding) {
+	o := m.options
+	if allows := volume.Allows(o.Filesystem.Name, o.MountOptions); allows != "" && verdict.Of(slices.Concat(r.Findings, structure)) == verdict.Fault {
+		r.Notes = append(r.Notes, allows)
+	}
+	for id := range schedule.Lanes {
+		if o.Wide && r.Manifest != nil && !r.Manifest.Lanes[id].Used && id != schedule.Cold {
+			r.Notes = append(r.Notes, fmt.Sprintf("the %s lane was left out, since the volume does not support it", id))
+		}
+	}
+}
+
+// read lets the kernel recover the volume, verifies it and unmounts it.
+func (m *Machine) read(ctx context.Context, seen campaign.Summary, found *campaign.Inspection) (err error) {
 	if found.KernelLog, err = m.mount(ctx); err != nil {
 		return err
 	}

@@ -15,6 +15,7 @@ import (
 	"os/exec"
 	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/churn-project/churn/internal/agent"
@@ -39,11 +40,14 @@ const (
 // can be process 1 without being that.
 func IsInit() bool { return os.Getpid() == 1 && os.Args[0] == initPath }
 
-// A Launcher boots guests of one kernel, one at a time.
+// A Launcher boots guests of one kernel. Those that boot side by side must be
+// for the same filesystem.
 type Launcher struct {
 	kernel *qemu.Kernel
-	image  string     // the kernel, in the form that boots soonest
-	accel  qemu.Accel // no longer Auto once a guest has booted
+
+	mu    sync.Mutex
+	image string     // the kernel, in the form that boots soonest
+	accel qemu.Accel // no longer Auto once a guest has booted
 
 	fs        *filesystem.Type // that the rest is for
 	initramfs *os.File
@@ -105,25 +109,40 @@ func (l *Launcher) prepare(fs *filesystem.Type) error {
 // Kernel names the kernel that runs fs. The name changes with every new build of
 // the image or of a module in use.
 func (l *Launcher) Kernel(fs *filesystem.Type) (string, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
 	err := l.prepare(fs)
 	return fmt.Sprintf("Linux %s (checksum %08x)", l.kernel.Version, l.sum), err
 }
 
+// Machine says how the guests are run, once one has booted.
+func (l *Launcher) Machine() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return "QEMU with " + string(l.accel)
+}
+
 func (l *Launcher) boot(ctx context.Context, fs *filesystem.Type, drive blockdev.Drive, console io.Writer) (*qemu.Guest, error) {
-	if err := l.prepare(fs); err != nil {
-		return nil, err
-	}
+	l.mu.Lock()
+	err := l.prepare(fs)
 	if l.image == "" {
 		l.image = l.kernel.Unpacked(ctx)
 	}
-	g, err := qemu.Boot(ctx, qemu.Config{
+	c := qemu.Config{
 		Accel: l.accel, Kernel: l.image, Initramfs: l.initramfs, Disk: drive, Console: console, Patience: patience,
 		Words: []string{"rdinit=" + initPath, filesystemVariable + "=" + fs.Name},
-	})
-	if err == nil {
-		l.accel = g.Accel
 	}
-	return g, err
+	if l.mu.Unlock(); err != nil {
+		return nil, err
+	}
+	g, err := qemu.Boot(ctx, c)
+	if err != nil {
+		return nil, err
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.accel = g.Accel
+	return g, nil
 }
 
 // Start boots a guest whose disk is drive, and returns its agent. If the guest's
