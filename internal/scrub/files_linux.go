@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"slices"
 	"sync"
+	"unsafe"
 
 	"github.com/churn-project/churn/internal/verdict"
 	"github.com/churn-project/churn/internal/volume"
@@ -223,6 +224,16 @@ func (f file) skipHole(at int64) int64 {
 		}
 	}
 	return at
+}
+
+// largeBuffer lies in huge pages if it can, which a drive fills in one piece
+// rather than in a thousand.
+func largeBuffer() []byte {
+	const huge = 2 << 20
+	buf := make([]byte, largeRead+huge)
+	buf = buf[-uintptr(unsafe.Pointer(&buf[0]))&(huge-1):][:largeRead]
+	unix.Madvise(buf, unix.MADV_HUGEPAGE)
+	return buf
 }
 
 // ours reports whether an error says nothing about the medium.

@@ -112,6 +112,8 @@ func (f file) readAt(buf []byte, at int64) (int, error) {
 
 func (f file) skipHole(at int64) int64 { return at }
 
+func largeBuffer() []byte { return volume.Buffer(largeRead) }
+
 // ours reports whether an error says nothing about the medium.
 func ours(err error) bool {
 	const sharingViolation, lockViolation = syscall.Errno(32), syscall.Errno(33) // of Windows

@@ -8,7 +8,7 @@ import (
 // The sizes of one read.
 const (
 	smallRead = 128 << 10
-	largeRead = 1 << 20
+	largeRead = 4 << 20
 )
 
 func (s *scrubber) readBatches() {
@@ -35,7 +35,7 @@ func (s *scrubber) read(d *folder, e entry, buf []byte) bool {
 	defer f.close()
 	if f.size > smallRead {
 		if buf = <-s.buffers; buf == nil {
-			buf = volume.Buffer(largeRead)
+			buf = largeBuffer()
 		}
 		defer func() { s.buffers <- buf }()
 	}

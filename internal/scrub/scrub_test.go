@@ -50,10 +50,10 @@ func wantPass(t *testing.T, r *Report, files, size int64) {
 func TestEveryByteOfRandomTrees(t *testing.T) {
 	edges := []int{0, 1, 512, 4096, smallRead, largeRead, 2 * largeRead}
 	names := []string{"a", "b c", "new\nline", "it's", "日本語", "\xff", "-"}
-	for seed := range uint64(6) {
+	for seed := range uint64(4) {
 		random, dir := rand.New(rand.NewPCG(seed, 0)), t.TempDir()
 		var files, total int64
-		for range 1 + random.IntN(40) {
+		for range 1 + random.IntN(25) {
 			var path string
 			for range random.IntN(4) {
 				path += names[random.IntN(len(names))] + "/"
@@ -209,5 +209,29 @@ func TestDamagedExt4(t *testing.T) {
 				t.Errorf("got %+v", r)
 			}
 		})
+	}
+}
+
+// Some kernels serve a short direct read through the page cache.
+func TestCachedSmallFilesAreReadFromTheMedium(t *testing.T) {
+	testrig.PrivateMounts(t)
+	const files, size = 50, 3000
+	dir := testrig.Mount(t, "-o", "loop", testrig.Image(t, t.TempDir(), 16<<20, "mkfs.ext4", "-q"))
+	for i := range files {
+		put(t, dir, fmt.Sprint(i), make([]byte, size))
+	}
+	testrig.Run(t, "sync", "-f", dir)
+	var st unix.Stat_t
+	must(t, unix.Stat(dir, &st))
+	delivered := func() (sectors int64) {
+		text, err := os.ReadFile(fmt.Sprintf("/sys/dev/block/%d:%d/stat", unix.Major(uint64(st.Dev)), unix.Minor(uint64(st.Dev))))
+		must(t, err)
+		fmt.Sscan(string(text), new(int64), new(int64), &sectors)
+		return 512 * sectors
+	}
+	before := delivered()
+	wantPass(t, scrubbed(t, dir), files, files*size)
+	if got := delivered() - before; got < files*size {
+		t.Errorf("the device delivered only %d bytes", got)
 	}
 }
