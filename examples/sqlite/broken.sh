@@ -1,0 +1,3 @@
+#!/bin/sh
+# With synchronous=OFF, SQLite never syncs.
+exec "$(dirname "$0")/sweep.sh" OFF "$@"
