@@ -82,7 +82,7 @@ type request struct {
 	Check    string // a filesystem
 	Simple   string // the name of a call that takes at most a folder
 	Dir      string
-	Continue bool // the answer to a witness line, in lockstep
+	Continue bool // the answer to a reply that waits for one
 }
 
 type verification struct{ Lines []witness.Line }
@@ -263,6 +263,8 @@ type Command struct {
 	Acked  []byte
 	// Recorded sends standard output to the agent's terminal, and watches Dir.
 	Recorded bool
+	// Stepped is set by [Agent.Step].
+	Stepped bool
 }
 
 // Ran is how a command ended. Its children have ended with it.
@@ -279,6 +281,20 @@ type Ran struct {
 // Run runs a command to its end.
 func (a *Agent) Run(ctx context.Context, c Command) (Ran, error) {
 	r, err := a.call(ctx, request{Run: &c}, nil)
+	return r.Ran, err
+}
+
+// MaxSteps is how often [Agent.Step] holds a command up before it lets it run.
+const MaxSteps = 256
+
+// Step runs a recorded command. After each system call that changes its folder,
+// it syncs the volume and calls synced, while the caller of that call waits.
+func (a *Agent) Step(ctx context.Context, c Command, synced func()) (Ran, error) {
+	c.Recorded, c.Stepped = true, true
+	r, err := a.call(ctx, request{Run: &c}, func(*reply) error {
+		synced()
+		return a.out.Encode(request{Continue: true})
+	})
 	return r.Ran, err
 }
 

@@ -20,4 +20,5 @@ type Terminal struct{ File *os.File }
 
 func OpenTerminal(func([]byte)) (*Terminal, error) { return nil, Need() }
 func (*Terminal) Drain()                           {}
+func (*Terminal) Then(func())                      {}
 func (*Terminal) Close()                           {}

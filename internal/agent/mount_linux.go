@@ -56,7 +56,7 @@ func (s *server) mount(m Mount, r *reply) error {
 
 // mountBy runs a mount command, and spares the processes that it leaves.
 func (s *server) mountBy(c Command) error {
-	ran, err := s.execute(c)
+	ran, err := s.execute(c, nil)
 	if err != nil {
 		return err
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -25,7 +26,7 @@ func (s *server) run(c Command, r *reply) (err error) {
 		if err := s.dropCache(); err != nil {
 			return err
 		}
-		r.Ran, err = s.execute(c)
+		r.Ran, err = s.execute(c, nil)
 		s.endStrays()
 		return cmp.Or(err, s.dropCache())
 	}
@@ -47,10 +48,20 @@ func (s *server) run(c Command, r *reply) (err error) {
 			return err
 		}
 	}
+	var steps *stepper
+	if c.Stepped {
+		steps = &stepper{server: s, watcher: saves}
+		if steps.volume, err = os.Open(Volume); err != nil {
+			return err
+		}
+		defer steps.volume.Close()
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+	}
 	full := false
 	look := func() { full = full || isFull() }
 	stop := every(5*time.Millisecond, look)
-	r.Ran, err = s.execute(c)
+	r.Ran, err = s.execute(c, steps)
 	s.endStrays()
 	stop()
 	look()
@@ -69,7 +80,7 @@ func isFull() bool {
 const maxOutput = 16 << 10
 
 // execute runs a command, and leaves its children be.
-func (s *server) execute(c Command) (ran Ran, err error) {
+func (s *server) execute(c Command, steps *stepper) (ran Ran, err error) {
 	var pipe [2]int
 	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
 		return ran, os.NewSyscallError("pipe", err)
@@ -83,7 +94,7 @@ func (s *server) execute(c Command) (ran Ran, err error) {
 	defer unix.Close(pipe[1])
 	started, _ := os.Getwd()
 	env := []string{"CHURN_DEVICE=" + s.device.Name(), "CHURN_MOUNT=" + Volume}
-	attr := &syscall.ProcAttr{Files: []uintptr{0, uintptr(pipe[1]), uintptr(pipe[1])}, Sys: &syscall.SysProcAttr{Setsid: true}}
+	attr := &syscall.ProcAttr{Files: []uintptr{0, uintptr(pipe[1]), uintptr(pipe[1])}, Sys: &syscall.SysProcAttr{Setsid: true, Ptrace: steps != nil}}
 	if c.Dir != "" {
 		attr.Dir = filepath.Join(Volume, c.Dir)
 		// A terminal must not bring a pager or colours with it.
@@ -109,8 +120,12 @@ func (s *server) execute(c Command) (ran Ran, err error) {
 	}).Stop()
 	var status unix.WaitStatus
 	for ended := 0; ended != pid; { // the first process inherits every orphan
-		if ended, err = unix.Wait4(-1, &status, 0, nil); err != nil && err != unix.EINTR {
+		if ended, err = unix.Wait4(-1, &status, unix.WALL, nil); err != nil && err != unix.EINTR {
 			return ran, os.NewSyscallError("wait", err)
+		}
+		if err == nil && steps != nil && !status.Exited() && !status.Signaled() {
+			steps.resume(ended, status)
+			ended = 0
 		}
 	}
 	tap.finish()
@@ -157,6 +172,6 @@ func (s *server) endStrays() {
 
 func reap() {
 	for pid := 1; pid > 0; {
-		pid, _ = unix.Wait4(-1, nil, unix.WNOHANG, nil)
+		pid, _ = unix.Wait4(-1, nil, unix.WNOHANG|unix.WALL, nil)
 	}
 }

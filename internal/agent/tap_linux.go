@@ -99,6 +99,14 @@ func OpenTerminal(sink func([]byte)) (*Terminal, error) {
 // Drain passes on all that was printed before the call.
 func (t *Terminal) Drain() { t.tap.drain(backlog) }
 
+// Then drains the terminal, and calls f while the sink is not running.
+func (t *Terminal) Then(f func()) {
+	t.Drain()
+	t.tap.mu.Lock()
+	defer t.tap.mu.Unlock()
+	f()
+}
+
 func (t *Terminal) Close() {
 	t.File.Close()
 	t.tap.Close()

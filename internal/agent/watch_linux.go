@@ -4,9 +4,11 @@ import (
 	"encoding/binary"
 	"io/fs"
 	"math"
+	"math/bits"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,6 +22,10 @@ type watcher struct {
 	folders  map[int32]string
 	modified map[string]bool
 	saves    map[string]int
+	// streak counts the writes to last with no other change between them.
+	last   string
+	streak uint
+	news   atomic.Bool
 }
 
 func watch(top string) (*watcher, error) {
@@ -50,7 +56,7 @@ func (w *watcher) events(b []byte) {
 		id, mask, end := int32(binary.NativeEndian.Uint32(b)), binary.NativeEndian.Uint32(b[4:]), unix.SizeofInotifyEvent+binary.NativeEndian.Uint32(b[12:])
 		name := filepath.Join(w.folders[id], strings.TrimRight(string(b[unix.SizeofInotifyEvent:end]), "\x00"))
 		if b = b[end:]; mask != unix.IN_CLOSE_WRITE {
-			w.saves[name] += 0
+			w.note(name, mask)
 		}
 		switch {
 		case mask&unix.IN_ISDIR != 0:
@@ -64,6 +70,22 @@ func (w *watcher) events(b []byte) {
 			delete(w.modified, name)
 		}
 	}
+}
+
+// note makes a change news, unless it is one more write in a long row.
+func (w *watcher) note(name string, mask uint32) {
+	if w.streak++; name != w.last || mask != unix.IN_MODIFY {
+		w.last, w.streak = name, 0
+	}
+	if w.saves[name] += 0; w.streak < 16 || bits.OnesCount(w.streak) == 1 {
+		w.news.Store(true)
+	}
+}
+
+// changed reports whether there is news since the last call.
+func (w *watcher) changed() bool {
+	w.tap.drain(backlog)
+	return w.news.Swap(false)
 }
 
 func (w *watcher) stop() map[string]int {

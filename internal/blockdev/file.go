@@ -57,6 +57,11 @@ var buffers = sync.Pool{New: func() any { return new([2][chunk]byte) }}
 // Become makes f equal to a disk of the same size. It writes only the pages that
 // differ, so zeros stay holes and a similar disk costs little.
 func (f *File) Become(ctx context.Context, disk crash.Disk) error {
+	return f.BecomeThrough(ctx, disk, f)
+}
+
+// BecomeThrough is Become by way of a drive that leads to f.
+func (f *File) BecomeThrough(ctx context.Context, disk crash.Disk, drive Drive) error {
 	wanted, err := disk.Data()
 	if err != nil {
 		return err
@@ -66,7 +71,7 @@ func (f *File) Become(ctx context.Context, disk crash.Disk) error {
 		return err
 	}
 	for _, e := range present.Without(wanted) {
-		if err := f.Zero(e); err != nil {
+		if err := drive.Zero(e); err != nil {
 			return err
 		}
 	}
@@ -78,7 +83,7 @@ func (f *File) Become(ctx context.Context, disk crash.Disk) error {
 			if err := cmp.Or(ctx.Err(), fill(disk, want, at), fill(f, have, at)); err != nil {
 				return err
 			}
-			if err := f.patch(want, have, at); err != nil {
+			if err := patch(drive, want, have, at); err != nil {
 				return err
 			}
 		}
@@ -87,7 +92,7 @@ func (f *File) Become(ctx context.Context, disk crash.Disk) error {
 }
 
 // patch writes each run of pages in which want differs from have.
-func (f *File) patch(want, have []byte, offset int64) error {
+func patch(drive Drive, want, have []byte, offset int64) error {
 	differs := func(at int) bool {
 		end := min(at+page, len(want))
 		return at < end && !bytes.Equal(want[at:end], have[at:end])
@@ -98,7 +103,7 @@ func (f *File) patch(want, have []byte, offset int64) error {
 			to += page
 		}
 		if to > from {
-			if _, err := f.WriteAt(want[from:min(to, len(want))], offset+int64(from)); err != nil {
+			if _, err := drive.WriteAt(want[from:min(to, len(want))], offset+int64(from)); err != nil {
 				return err
 			}
 			from = to

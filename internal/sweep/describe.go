@@ -45,6 +45,9 @@ func (t *trial) finding(v verdict.Finding, s crash.State, states int) Finding {
 	} else if t.story.program {
 		f.InFlight = "the program"
 	}
+	if t.story.steps != nil {
+		f.InFlight = "the program, between two system calls, when something else had just synced the volume"
+	}
 	f.Acknowledged = cmp.Or(strings.Join(acked, ", and "), "nothing")
 	return f
 }
@@ -82,13 +85,17 @@ func (t *trial) oracle() Oracle {
 	return ByNothing
 }
 
-func (t *trial) summary(y *tally, findings []Finding, all bool) *Sweep {
-	s := &Sweep{
+func (c *search) summary(y *tally, groups []*group, all bool) (s *Sweep, findings []Finding) {
+	for _, g := range groups {
+		findings = append(findings, g.trial.finding(g.Finding, g.state, g.states))
+	}
+	t, timeline := c.trials[0], c.takes.timeline(y.outcomes)
+	s = &Sweep{
 		Settings: t.Settings, Verdict: verdict.Pass, Oracle: t.oracle(), States: len(y.outcomes), All: all, Kinds: map[verdict.Kind]int{},
 		Answers: map[verdict.Question]Answer{verdict.Content: Pass, verdict.Durability: Pass, verdict.Structure: Pass},
-		Writes:  len(t.Writes), Flushes: len(t.Flushes), Acknowledgements: len(t.story.acks),
-		Temporary: append([]string{}, y.temporary...), Tested: t.tested(), NotChecked: []string{}, Notes: append([]string{}, t.notes...),
-		Timeline: Timeline{t.Writes, t.Flushes, t.story.acks, y.outcomes},
+		Writes:  len(timeline.Writes), Flushes: len(timeline.Flushes), Acknowledgements: len(timeline.Acks),
+		Temporary: append([]string{}, y.temporary...), Tested: t.tested(), NotChecked: []string{}, Notes: append([]string{}, c.notes...),
+		Timeline: timeline,
 	}
 	if t.fs != nil && t.Mount == "" {
 		s.Recovered = &y.recovered
@@ -109,7 +116,7 @@ func (t *trial) summary(y *tally, findings []Finding, all bool) *Sweep {
 	if allows := t.allows(); allows != "" && slices.ContainsFunc(findings, Finding.fault) {
 		s.Notes = append(s.Notes, allows)
 	}
-	return s
+	return s, findings
 }
 
 // allows says why faults are to be expected, if they are.

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/churn-project/churn/internal/crash"
 	"github.com/churn-project/churn/internal/verdict"
 )
 
@@ -24,9 +23,9 @@ var ErrNoEvidence = errors.New("holds no evidence of a sweep")
 // Evidence is what one sweep kept. Nothing in it is ever run.
 type Evidence struct {
 	*Result
-	dir       string
-	tape      *tape
-	recording *crash.Recording
+	dir   string
+	tape  *tape
+	takes takes
 }
 
 // Open reads the evidence of one sweep, and checks that it is whole.
@@ -94,11 +93,11 @@ func (e *Evidence) read(s *stored) error {
 		return fmt.Errorf("%s has changed", logName)
 	}
 	sweep := s.Sweeps[0]
-	r, story, err := e.tape.play(sweep.Settings.Model)
-	if err != nil {
+	var err error
+	if e.takes, err = e.tape.play(sweep.Settings.Model); err != nil {
 		return err
 	}
-	e.recording, sweep.Timeline = r, Timeline{Writes: r.Writes, Flushes: r.Flushes, Acks: story.acks}
+	sweep.Timeline = e.takes.timeline(nil)
 	f, err := openDisk(filepath.Join(e.dir, statesName))
 	if err != nil {
 		return err
@@ -110,7 +109,7 @@ func (e *Evidence) read(s *stored) error {
 		if len(words) == 0 {
 			continue
 		}
-		state, err := r.Parse(words[0])
+		state, _, err := e.takes.parse(words[0])
 		if err != nil {
 			return fmt.Errorf("%s: %w", statesName, err)
 		}
@@ -160,11 +159,11 @@ func Load(ctx context.Context, dir string) (result *Result, err error) {
 
 // Export writes a state as a plain image, to a file that must not exist.
 func (e *Evidence) Export(ctx context.Context, id, path string) error {
-	s, err := e.recording.Parse(id)
+	s, place, err := e.takes.parse(id)
 	if err != nil {
 		return err
 	}
-	if err = writeNew(path, imageOf(ctx, e.recording.Image(s))); errors.Is(err, fs.ErrExist) {
+	if err = writeNew(path, imageOf(ctx, e.takes[place].Image(s))); errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s exists, and churn overwrites nothing\nname a new file with --image", path)
 	}
 	return err
@@ -173,7 +172,7 @@ func (e *Evidence) Export(ctx context.Context, id, path string) error {
 // Replay judges one state again, with the commands that are given now.
 func (e *Evidence) Replay(ctx context.Context, id string, given Commands, rig Rig) (*Result, error) {
 	began := time.Now()
-	state, err := e.recording.Parse(id)
+	state, place, err := e.takes.parse(id)
 	if err != nil {
 		return nil, err
 	}
@@ -191,22 +190,16 @@ func (e *Evidence) Replay(ctx context.Context, id string, given Commands, rig Ri
 	}
 	crew := &crew{subject: s}
 	defer crew.close()
-	t, err := newTrial(s, e.tape, crew)
-	if err == nil {
-		err = t.controls(ctx)
-	}
+	search, err := newSearch(ctx, crew, e.takes[place:place+1])
 	if err != nil {
 		return nil, err
 	}
-	y, err := t.search(ctx, []crash.State{state})
+	y, err := search.judge(ctx, []point{{search.trials[0], state}})
 	if err != nil && err != errHangs {
 		return nil, err
 	}
-	var findings []Finding
-	for _, g := range y.ordered() {
-		findings = append(findings, t.finding(g.Finding, state, 1))
-	}
-	result, sweep := newResult(e.Command), t.summary(y, findings, false)
+	result := newResult(e.Command)
+	sweep, findings := search.summary(y, y.ordered(), false)
 	sweep.Seconds = time.Since(began).Round(time.Millisecond).Seconds()
 	result.add(sweep, findings)
 	result.locate(e.dir)

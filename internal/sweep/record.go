@@ -5,9 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"syscall"
@@ -60,12 +57,9 @@ func (s *subject) record(ctx context.Context, c *crew) (_ *tape, err error) {
 	}
 	recorder := blockdev.NewRecorder(st.file, t.log)
 	if s.Run != "" {
-		err = st.recordProgram(ctx, recorder, before)
+		t.gaps, err = st.recordProgram(ctx, recorder, t.base, before)
 	} else {
-		t.notes, err = st.recordWorkload(ctx, recorder)
-	}
-	if err == nil {
-		err = st.limited(ctx, "the unmount", st.agent.Unmount)
+		t.gaps, err = st.recordWorkload(ctx, recorder)
 	}
 	if lost := recorder.Stop(); lost != nil {
 		return nil, fmt.Errorf("cannot keep the recording: %w\nit goes in the temporary folder, which TMPDIR chooses", lost)
@@ -96,20 +90,20 @@ func (st *station) prepare(ctx context.Context) (before tree.Snapshot, err error
 	}
 	defer st.dismiss()
 	if st.Mkfs != "" {
-		if _, err := st.command(ctx, "--mkfs", agent.Command{Line: st.Mkfs}); err != nil || st.Run == "" {
+		if err := st.command(ctx, "--mkfs", agent.Command{Line: st.Mkfs}); err != nil || st.Run == "" {
 			return nil, err
 		}
 	}
 	if err := st.mountSound(ctx); err != nil {
 		return nil, err
 	}
-	if _, err := st.command(ctx, "--setup", agent.Command{Line: st.Setup, Dir: workDir, Create: true}); err != nil {
+	if err := st.command(ctx, "--setup", agent.Command{Line: st.Setup, Dir: workDir, Create: true}); err != nil {
 		return nil, err
 	}
 	if before, err = st.agent.Snapshot(ctx, workDir); err != nil {
 		return nil, err
 	}
-	return before, st.limited(ctx, "the unmount", st.agent.Unmount)
+	return before, st.unmount(ctx)
 }
 
 // mountSound mounts a volume that no cut has touched.
@@ -122,23 +116,25 @@ func (st *station) mountSound(ctx context.Context) error {
 }
 
 // command runs one that must succeed.
-func (st *station) command(ctx context.Context, flag string, c agent.Command) (agent.Ran, error) {
+func (st *station) command(ctx context.Context, flag string, c agent.Command) error {
 	c.Limit = st.Limit
 	ran, err := st.agent.Run(ctx, c)
-	switch {
-	case err != nil:
-		return ran, err
-	case ran.Full:
-		return ran, st.full(ran.Output)
-	case ran.TimedOut:
-		return ran, fmt.Errorf("the %s command %s; give it longer with --timeout\n%s", flag, ran.Failure, ran.Output)
-	case ran.Failure != "":
-		return ran, fmt.Errorf("the %s command %s\n%s", flag, ran.Failure, ran.Output)
-	}
-	return ran, nil
+	return cmp.Or(err, st.succeeded(flag, ran))
 }
 
-func (st *station) recordWorkload(ctx context.Context, recorder *blockdev.Recorder) (notes []string, err error) {
+func (s *subject) succeeded(flag string, ran agent.Ran) error {
+	switch {
+	case ran.Full:
+		return s.full(ran.Output)
+	case ran.TimedOut:
+		return fmt.Errorf("the %s command %s; give it longer with --timeout\n%s", flag, ran.Failure, ran.Output)
+	case ran.Failure != "":
+		return fmt.Errorf("the %s command %s\n%s", flag, ran.Failure, ran.Output)
+	}
+	return nil
+}
+
+func (st *station) recordWorkload(ctx context.Context, recorder *blockdev.Recorder) (gaps []string, err error) {
 	var requests atomic.Int64
 	recorder.Before = func() { requests.Add(1) }
 	if st.agent, err = st.start(ctx, recorder); err != nil {
@@ -166,63 +162,10 @@ func (st *station) recordWorkload(ctx context.Context, recorder *blockdev.Record
 		return lines <= least || lines <= MaxOperations && requests.Load() < int64(st.Budget/2)
 	})
 	if len(leftOut) > 0 {
-		notes = append(notes, "the filesystem cannot support these lanes: "+strings.Join(leftOut, ", "))
+		gaps = append(gaps, "the lanes that the filesystem cannot support: "+strings.Join(leftOut, ", "))
 	}
-	return notes, cmp.Or(context.Cause(ctx), err)
-}
-
-// MaxPrinted is the most that a recorded program may print.
-const MaxPrinted = 16 << 20
-
-func (st *station) recordProgram(ctx context.Context, recorder *blockdev.Recorder, before tree.Snapshot) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	var printed []byte
-	terminal, err := agent.OpenTerminal(func(b []byte) {
-		if len(printed)+len(b) > MaxPrinted {
-			cancel(fmt.Errorf("the --run command printed more than %d MiB, and each line is an acknowledgement\nsend the rest to standard error", MaxPrinted>>20))
-			return
-		}
-		printed = append(printed, b...)
-		for part := range slices.Chunk(b, markBytes) {
-			recorder.Mark(markPrinted + strconv.QuoteToASCII(string(part)))
-		}
-	})
-	if err != nil {
-		return err
+	if stalled.Stop(); err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	// A line that was printed before a request is logged before it.
-	recorder.Before = terminal.Drain
-	if st.agent, err = agent.Start(ctx, recorder, terminal.File); err == nil {
-		err = st.mountSound(ctx)
-	}
-	var ran agent.Ran
-	if err == nil {
-		recorder.Mark(markRun)
-		ran, err = st.command(ctx, "--run", agent.Command{Line: st.Run, Dir: workDir, Recorded: true})
-	}
-	terminal.Drain()
-	terminal.Close()
-	if err := context.Cause(ctx); err != nil {
-		return err
-	}
-	tail := string(printed[max(0, len(printed)-2048):])
-	if err != nil {
-		return fmt.Errorf("%w%s", err, tail)
-	}
-	recorder.Mark(markExit)
-	for _, name := range slices.Sorted(maps.Keys(ran.Saves)) {
-		if ran.Saves[name] > 1 && len(name) <= markBytes {
-			recorder.Mark(markResaved + strconv.QuoteToASCII(name))
-		}
-	}
-	if err := st.limited(ctx, "the writeback", st.agent.Settle); err != nil || len(ran.Saves) > 0 {
-		return err
-	}
-	after, err := st.agent.Snapshot(ctx, workDir)
-	if err == nil && tree.Between(before, after).Files() == 0 {
-		err = fmt.Errorf("the --run command wrote nothing to the volume\nit runs in %s/%s, so give it relative paths; $OLDPWD is where churn was started\n%s%s",
-			agent.Volume, workDir, ran.Output, tail)
-	}
-	return err
+	return gaps, st.unmount(ctx)
 }

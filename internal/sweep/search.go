@@ -1,15 +1,12 @@
 package sweep
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 
 	"github.com/churn-project/churn/internal/crash"
-	"github.com/churn-project/churn/internal/tree"
 	"github.com/churn-project/churn/internal/verdict"
 )
 
@@ -22,160 +19,139 @@ const (
 
 var errHangs = errors.New("too many hangs")
 
-// A cause is what the findings of a group share.
-type cause struct {
-	kind          verdict.Kind
-	symptom, lane string
+// A search goes through the states of a tape for faults.
+type search struct {
+	*crew
+	takes  takes
+	trials []*trial // one for each take
+	notes  []string
 }
 
-func causeOf(f verdict.Finding) cause { return cause{f.Kind, f.Symptom, f.Lane} }
-
-// A group is the states that share a cause, and the one that stands for them.
-type group struct {
-	verdict.Finding
-	state         crash.State
-	first, states int
+// A point is a state, and the trial that can judge it.
+type point struct {
+	trial *trial
+	state crash.State
 }
 
-// A tally gathers judgements, in any order.
-type tally struct {
-	sync.Mutex
-	outcomes         []Outcome // one without a State was not judged
-	groups           map[cause]*group
-	temporary        []string // the first few
-	recovered, hangs int
+func (p point) judge(ctx context.Context, st *station) (judgement, error) {
+	return p.trial.judge(ctx, st, p.state, p.trial.Acked(p.state))
 }
 
-func (y *tally) add(i int, id string, s crash.State, j judgement) (hangs int) {
-	y.Lock()
-	defer y.Unlock()
-	y.outcomes[i] = Outcome{State: id, Writes: s.End}
-	if j.recovery {
-		y.recovered++
+// newSearch runs the controls.
+func newSearch(ctx context.Context, c *crew, takes takes) (*search, error) {
+	c.Progress.begin(c.Filesystem, "running the controls", 0)
+	s := &search{crew: c, takes: takes}
+	for _, take := range takes {
+		t := &trial{subject: c.subject, take: take}
+		if err := t.controls(ctx, c.first()); err != nil {
+			return nil, err
+		}
+		s.trials = append(s.trials, t)
 	}
-	for n, f := range j.findings {
-		if slices.ContainsFunc(j.findings[:n], func(earlier verdict.Finding) bool { return causeOf(earlier) == causeOf(f) }) {
-			continue
-		}
-		if o := &y.outcomes[i]; !slices.Contains(o.Kinds, f.Kind) {
-			o.Kinds = append(o.Kinds, f.Kind)
-		}
-		g := cmp.Or(y.groups[causeOf(f)], &group{first: i})
-		if g.states++; i <= g.first {
-			g.Finding, g.state, g.first = f, s, i
-		}
-		if y.groups[causeOf(f)] = g; f.Symptom == hung {
-			y.hangs++
-		}
-	}
-	y.temporary = append(y.temporary, j.temporary...)
-	slices.Sort(y.temporary)
-	y.temporary = slices.Compact(y.temporary)
-	y.temporary = y.temporary[:min(len(y.temporary), 10)]
-	return y.hangs
+	return s, nil
 }
 
-// ordered returns the groups by where they first occur, the permitted ones last.
-func (y *tally) ordered() (groups []*group) {
-	lost := false
-	for c, g := range y.groups {
-		groups, lost = append(groups, g), lost || c.kind == verdict.Lost && c.symptom != tree.Incomplete
+// choose spends the budget: up to half on the steps of a stepped run, and the
+// rest on the first take.
+func (c *search) choose(ctx context.Context) (points []point, all bool, err error) {
+	first, last := c.trials[0], c.trials[len(c.trials)-1]
+	steps := slices.Compact(slices.Clone(last.story.steps))
+	share := min(len(steps), c.Budget/2)
+	states, all, err := first.States(ctx, c.Budget-share, c.Seed)
+	for _, s := range states {
+		points = append(points, point{first, s})
 	}
-	rank := map[bool]int{true: 1}
-	slices.SortFunc(groups, func(a, b *group) int {
-		return cmp.Or(rank[a.Permitted]-rank[b.Permitted], a.first-b.first, cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Symptom, b.Symptom), cmp.Compare(a.Lane, b.Lane))
-	})
-	// That a torn file is a lost one too is news only if nothing else was lost.
-	return slices.DeleteFunc(groups, func(g *group) bool { return lost && g.Symptom == tree.Incomplete })
+	share = min(len(steps), c.Budget-len(states))
+	for i := range share {
+		points = append(points, point{last, crash.State{End: steps[i*len(steps)/share]}})
+	}
+	return points, all && share == len(steps), err
 }
 
-// judgeAll chooses the states and judges them. With an error, it returns what
-// it had found until then.
-func (t *trial) judgeAll(ctx context.Context) (*Sweep, []Finding, error) {
-	t.Progress.begin(t.Filesystem, "choosing states", 0)
-	chosen, all, err := t.States(ctx, t.Budget, t.Seed)
+// run chooses the states and judges them. With an error, it returns what it had
+// found until then.
+func (c *search) run(ctx context.Context) (*Sweep, []Finding, error) {
+	c.Progress.begin(c.Filesystem, "choosing states", 0)
+	chosen, all, err := c.choose(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	var states []crash.State
-	for i := t.Shard - 1; i < len(chosen); i += t.Shards {
-		states = append(states, chosen[i])
+	var points []point
+	for i := c.Shard - 1; i < len(chosen); i += c.Shards {
+		points = append(points, chosen[i])
 	}
-	if len(states) == 0 {
-		return nil, nil, fmt.Errorf("shard %d of %d is empty, since there are only %s\nuse fewer shards", t.Shard, t.Shards, verdict.Count(len(chosen), "state"))
+	if len(points) == 0 {
+		return nil, nil, fmt.Errorf("shard %d of %d is empty, since there are only %s\nuse fewer shards", c.Shard, c.Shards, verdict.Count(len(chosen), "state"))
 	}
-	y, err := t.search(ctx, states)
-	if err == nil && t.Verify != "" && t.Jobs > 1 {
+	y, err := c.judge(ctx, points)
+	if err == nil && c.Verify != "" && c.Jobs > 1 {
 		var alone bool
-		if alone, err = t.recurs(ctx, y.ordered()); err == nil && !alone {
-			t.notes = append(t.notes, "the --verify command answers differently beside copies of itself, so the states were judged again one at a time; --jobs 1 saves that")
-			t.Jobs = 1
-			y, err = t.search(ctx, states)
+		if alone, err = c.recurs(ctx, y.ordered()); err == nil && !alone {
+			c.notes = append(c.notes, "the --verify command answers differently beside copies of itself, so the states were judged again one at a time; --jobs 1 saves that")
+			c.Jobs = 1
+			y, err = c.judge(ctx, points)
 		}
 	}
 	groups := y.ordered()
 	if err == errHangs {
-		t.notes, err = append(t.notes, fmt.Sprintf("the sweep stopped early, once %d states had met the time limit", maxHangs)), nil
+		c.notes, err = append(c.notes, fmt.Sprintf("the sweep stopped early, once %d states had met the time limit", maxHangs)), nil
 	} else if err == nil {
-		t.Progress.begin(t.Filesystem, "shrinking the findings", 0)
-		err = t.crew.each(ctx, len(groups), func(ctx context.Context, st *station, i int) error { return t.shrink(ctx, st, groups[i]) })
+		c.Progress.begin(c.Filesystem, "shrinking the findings", 0)
+		err = c.each(ctx, len(groups), func(ctx context.Context, st *station, i int) error { return groups[i].shrink(ctx, st) })
 	}
-	var findings []Finding
-	for _, g := range groups {
-		findings = append(findings, t.finding(g.Finding, g.state, g.states))
-	}
-	y.outcomes = slices.DeleteFunc(y.outcomes, func(o Outcome) bool { return o.State == "" })
-	return t.summary(y, findings, all && len(y.outcomes) == len(chosen)), findings, err
+	sweep, findings := c.summary(y, groups, all && len(y.outcomes) == len(chosen))
+	return sweep, findings, err
 }
 
-func (t *trial) search(ctx context.Context, states []crash.State) (*tally, error) {
-	t.Progress.begin(t.Filesystem, "judging", len(states))
-	y := &tally{outcomes: make([]Outcome, len(states)), groups: map[cause]*group{}}
-	return y, t.crew.each(ctx, len(states), func(ctx context.Context, st *station, i int) error {
-		s := states[i]
-		j, err := t.judge(ctx, st, s, t.Acked(s))
+func (c *search) judge(ctx context.Context, points []point) (*tally, error) {
+	c.Progress.begin(c.Filesystem, "judging", len(points))
+	y := &tally{outcomes: make([]Outcome, len(points)), groups: map[cause]*group{}}
+	err := c.each(ctx, len(points), func(ctx context.Context, st *station, i int) error {
+		j, err := points[i].judge(ctx, st)
 		if err != nil {
 			return err
 		}
-		if t.Progress.Done.Add(1); verdict.Of(j.findings) == verdict.Fault {
-			t.Progress.Faulted.Add(1)
+		if c.Progress.Done.Add(1); verdict.Of(j.findings) == verdict.Fault {
+			c.Progress.Faulted.Add(1)
 		}
-		if hangs := y.add(i, t.ID(s), s, j); hangs >= maxHangs {
+		if hangs := y.add(i, points[i], j); hangs >= maxHangs {
 			return errHangs
 		}
 		return nil
 	})
-}
-
-// shows judges a state again, and looks for a finding of the group's cause.
-func (t *trial) shows(ctx context.Context, st *station, s crash.State, g *group) (bool, error) {
-	j, err := t.judge(ctx, st, s, t.Acked(s))
-	i := slices.IndexFunc(j.findings, func(f verdict.Finding) bool { return causeOf(f) == causeOf(g.Finding) })
-	if i >= 0 && err == nil {
-		g.Finding, g.state = j.findings[i], s
-	}
-	return i >= 0, err
+	y.outcomes = slices.DeleteFunc(y.outcomes, func(o Outcome) bool { return o.State == "" })
+	return y, err
 }
 
 // recurs reports whether every group shows again with nothing else running.
 // Copies of a command that share a port or a file in /tmp can fail each other.
-func (t *trial) recurs(ctx context.Context, groups []*group) (bool, error) {
+func (c *search) recurs(ctx context.Context, groups []*group) (bool, error) {
 	for _, g := range groups {
-		if shown, err := t.shows(ctx, t.crew.first(), g.state, g); err != nil || !shown {
+		if shown, err := g.moveTo(ctx, c.first(), g.state); err != nil || !shown {
 			return false, err
 		}
 	}
 	return true, nil
 }
 
-// shrink moves a group to a state that drops as little as it can.
-func (t *trial) shrink(ctx context.Context, st *station, g *group) (err error) {
+// moveTo lets a state stand for the group, if it shows the group's cause.
+func (g *group) moveTo(ctx context.Context, st *station, s crash.State) (shown bool, err error) {
+	j, err := point{g.trial, s}.judge(ctx, st)
+	i := slices.IndexFunc(j.findings, func(f verdict.Finding) bool { return causeOf(f) == causeOf(g.Finding) })
+	if shown = i >= 0 && err == nil; shown {
+		g.Finding, g.state = j.findings[i], s
+	}
+	return shown, err
+}
+
+// shrink moves the group to a state that drops as little as it can.
+func (g *group) shrink(ctx context.Context, st *station) (err error) {
 	if g.Permitted || g.Symptom == hung {
 		return nil
 	}
-	t.Shrink(g.state, shrinkTries, func(s crash.State) (shown bool) {
+	g.trial.Shrink(g.state, shrinkTries, func(s crash.State) (shown bool) {
 		if err == nil {
-			shown, err = t.shows(ctx, st, s, g)
+			shown, err = g.moveTo(ctx, st, s)
 		}
 		return shown
 	})

@@ -107,6 +107,10 @@ func (st *station) mountVolume(ctx context.Context, m agent.Mount) error {
 	})
 }
 
+func (st *station) unmount(ctx context.Context) error {
+	return st.limited(ctx, "the unmount", st.agent.Unmount)
+}
+
 // check asks the structure question of the unmounted disk.
 func (st *station) check(ctx context.Context) (findings []verdict.Finding, err error) {
 	if st.Fsck != "" {

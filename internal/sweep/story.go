@@ -15,20 +15,24 @@ import (
 // The marks that churn puts in a log, besides witness lines. With them, a
 // recording can be judged with nothing else at hand.
 const (
-	markRun     = "churn:run"      // a program starts, in the folder workDir
-	markPrinted = "churn:out "     // and then some of its output, quoted
-	markResaved = "churn:resaved " // and then a name that it saved more than once, quoted
+	markRun     = "churn:run"     // a program starts, in the folder workDir
+	markPrinted = "churn:out"     // and then some of its output, quoted
+	markResaved = "churn:resaved" // and then a name that it saved more than once, quoted
 	markExit    = "churn:exit"
+	// After markAgain the log puts the base back, and holds a second run, in which
+	// the volume was synced at each markStep.
+	markAgain, markStep = "churn:again", "churn:step"
 
 	workDir = "work"
 	// markBytes is the most text that fits a mark once it is quoted.
-	markBytes = (trace.MaxMark - len(markResaved) - 2) / 4
+	markBytes = (trace.MaxMark - len(markResaved) - 3) / 4
 )
 
 // A story is what the marks of a log say. Its methods take the number of marks
 // before a cut.
 type story struct {
 	program bool
+	steps   []int // the writes before each step
 	resaved []string
 	exit    int // the place of that mark, or -1
 	text    []byte
@@ -52,17 +56,24 @@ func newStory(marks []crash.Mark) *story {
 			witness.Scan(strings.NewReader(m.Text), func(l witness.Line) { s.lines = append(s.lines, sighting{i, l}) })
 		}
 		var text string
-		if quoted, ok := strings.CutPrefix(m.Text, markPrinted); ok {
+		switch verb, quoted, _ := strings.Cut(m.Text, " "); verb {
+		case markPrinted:
 			text, _ = strconv.Unquote(quoted)
-		} else if quoted, ok := strings.CutPrefix(m.Text, markResaved); ok {
+		case markResaved:
 			name, _ := strconv.Unquote(quoted)
 			s.resaved = append(s.resaved, name)
-		} else if m.Text == markRun {
+		case markRun:
 			s.program = true
-		} else if m.Text != markExit {
+		case markAgain:
+			s.text, s.exit, end = nil, -1, 0
+		case markStep:
+			s.steps = append(s.steps, m.Writes)
+		case markExit:
+			if s.exit = i; end < len(s.text) {
+				text = "\n"
+			}
+		default:
 			text = m.Text + "\n"
-		} else if s.exit = i; end < len(s.text) {
-			text = "\n"
 		}
 		if last := strings.LastIndexByte(text, '\n'); last >= 0 {
 			end = len(s.text) + last + 1

@@ -115,18 +115,19 @@ func (s *subject) sweep(ctx context.Context, t *tape, result *Result, out *folde
 	} else {
 		s.Size = t.base.Size()
 	}
-	trial, err := newTrial(s, t, crew)
+	takes, err := t.play(s.Model)
 	if err != nil {
 		return err
 	}
-	s.Progress.begin(s.Filesystem, "running the controls", 0)
-	if err := trial.controls(ctx); err != nil {
+	search, err := newSearch(ctx, crew, takes)
+	if err != nil {
 		return err
 	}
-	sweep, findings, stopped := trial.judgeAll(ctx)
+	sweep, findings, stopped := search.run(ctx)
 	if stopped != nil && !slices.ContainsFunc(findings, Finding.fault) {
 		return stopped
 	}
+	sweep.NotChecked = append(sweep.NotChecked, t.gaps...)
 	sweep.Seconds = time.Since(began).Round(time.Millisecond).Seconds()
 	result.add(sweep, findings)
 	if out.wanted || len(findings) > 0 {

@@ -18,7 +18,7 @@ import (
 type tape struct {
 	base, log *blockdev.File
 	entries   []trace.Entry
-	notes     []string // what the making of it showed
+	gaps      []string // what the making of it left out
 }
 
 func (t *tape) close() {
@@ -35,17 +35,52 @@ func (t *tape) read(ctx context.Context) (err error) {
 	return err
 }
 
-// play returns the tape's states under a drive model.
-func (t *tape) play(m crash.Model) (*crash.Recording, *story, error) {
-	r, err := crash.New(t.base, t.log, t.entries, m)
-	if err != nil {
-		return nil, nil, err
+// A take is one run on a tape, under a drive model. Its writes and marks are
+// numbered from the start of the tape.
+type take struct {
+	*crash.Recording
+	story *story
+}
+
+// takes are those of one tape: the run, and for a program the stepped run too.
+type takes []take
+
+func (t *tape) play(m crash.Model) (all takes, err error) {
+	ends := []int{len(t.entries)}
+	if i := slices.IndexFunc(t.entries, func(e trace.Entry) bool { return e.Text == markAgain }); i >= 0 {
+		ends = []int{i, len(t.entries)}
 	}
-	// Cuts begin once a program does, or the filesystem is made: xfstests log that too.
-	if i := slices.IndexFunc(r.Marks, func(m crash.Mark) bool { return m.Text == markRun || m.Text == "mkfs" }); i >= 0 {
-		r.From = r.Marks[i].Writes
+	for _, end := range ends {
+		r, err := crash.New(t.base, t.log, t.entries[:end], m)
+		if err != nil {
+			return nil, err
+		}
+		// Cuts begin once a program does, or the filesystem is made: xfstests log that too.
+		for _, m := range r.Marks {
+			if m.Text == markRun || m.Text == "mkfs" && r.From == 0 {
+				r.From = m.Writes
+			}
+		}
+		if story := newStory(r.Marks); all == nil || story.exit >= 0 {
+			all = append(all, take{r, story})
+		}
 	}
-	return r, newStory(r.Marks), nil
+	return all, nil
+}
+
+// parse returns the state with an id, and the place of its take.
+func (all takes) parse(id string) (s crash.State, place int, err error) {
+	for place = len(all) - 1; place >= 0; place-- {
+		if s, err = all[place].Parse(id); err == nil {
+			break
+		}
+	}
+	return s, place, err
+}
+
+func (all takes) timeline(outcomes []Outcome) Timeline {
+	last := all[len(all)-1]
+	return Timeline{last.Writes, last.Flushes, last.story.acks, outcomes}
 }
 
 // openTape opens a base and a log, neither of which is ever written.
@@ -100,10 +135,12 @@ func openForeign(ctx context.Context, o *Options) (*tape, error) {
 }
 
 func (t *tape) identify(o *Options) error {
-	r, _, err := t.play(o.Model)
-	switch {
-	case err != nil:
+	all, err := t.play(o.Model)
+	if err != nil {
 		return err
+	}
+	r := all[0]
+	switch {
 	case len(r.Writes) == r.From:
 		return fmt.Errorf("the log %s holds no write, so there is nothing to cut", o.Log)
 	case len(o.Filesystems) > 1:

@@ -18,24 +18,16 @@ import (
 	"github.com/churn-project/churn/internal/verify"
 )
 
-// A trial asks the three questions of the states of one recording.
+// A trial asks the three questions of the states of one take.
 type trial struct {
 	*subject
-	*crash.Recording
-	story *story
-	crew  *crew
-	notes []string
+	take
 	// One of --verify, change and scratchDir answers for content and durability,
 	// or none can. The controls find out which.
 	change     *tree.Change
 	scratchDir string
 	manifest   *scratch.Manifest
 	kernel     string
-}
-
-func newTrial(s *subject, t *tape, c *crew) (*trial, error) {
-	r, story, err := t.play(s.Settings.Model)
-	return &trial{subject: s, Recording: r, story: story, crew: c, notes: t.notes}, err
 }
 
 // A judgement is the answer about one state.
@@ -74,7 +66,7 @@ func (t *trial) visit(ctx context.Context, st *station, s crash.State, do look) 
 	if err != nil {
 		return err
 	}
-	return st.limited(ctx, "the unmount", st.agent.Unmount)
+	return st.unmount(ctx)
 }
 
 // judge asks all three questions of a state that so many marks precede.
@@ -151,7 +143,7 @@ func (t *trial) content(ctx context.Context, a *agent.Agent, s crash.State, mark
 		if err != nil {
 			return err
 		}
-		if !t.story.exited(marks) && t.AtFlush(s) {
+		if !t.story.exited(marks) && t.AtFlush(s) && t.story.steps == nil {
 			if name, found := t.change.Resaved(state); found {
 				return errResaved(name)
 			}
@@ -173,9 +165,8 @@ func errResaved(name string) error {
 
 // controls learns what the volume holds, and shows that the rig can tell a sound
 // one from a faulty one.
-func (t *trial) controls(ctx context.Context) error {
-	st, start := t.crew.first(), crash.State{End: t.From}
-	began := time.Now()
+func (t *trial) controls(ctx context.Context, st *station) error {
+	start, began := crash.State{End: t.From}, time.Now()
 	if err := t.survey(ctx, st, start); err != nil {
 		return t.explain(err)
 	}
