@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/churn-project/churn/internal/schedule"
 	"github.com/churn-project/churn/internal/testrig"
 	"github.com/churn-project/churn/internal/witness"
 )
@@ -159,5 +160,15 @@ func TestFaultNamesWhatTheFilesystemAllows(t *testing.T) {
 				t.Errorf("%s", s.Bytes())
 			}
 		})
+	}
+}
+
+func TestIgnoredFlushesShowInEveryLane(t *testing.T) {
+	t.Parallel()
+	testrig.NeedMounts(t, "mkfs.ext4", "e2fsck")
+	o := newOperator(t, t.TempDir())
+	s := o.start("sweep", "ext4", "wide", "--drive", "ignores-flush", "--states", "300", "--json", "--out", o.dir+"/evidence").exits(1)
+	for lane := range schedule.Lanes {
+		s.says(`"lane":"` + lane.String() + `"`)
 	}
 }

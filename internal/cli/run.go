@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -158,7 +159,8 @@ func (r *run) execute(ctx context.Context, c *cli.Command) error {
 
 	// With a thread each, busy lanes cannot keep the witness or each other
 	// waiting for Go's scheduler, which on one core takes a tenth of a second.
-	runtime.GOMAXPROCS(max(runtime.GOMAXPROCS(0), len(r.Lanes)+1))
+	runtime.GOMAXPROCS(len(r.Lanes) + 1)
+	debug.SetGCPercent(25) // or the output's garbage grows to 4 MiB, on a board that may have 32
 	witnessed := r.witness(out)
 	err = errors.Join(r.work(ctx), witnessed())
 	if r.Counts, r.State = r.writer.Counts(), finished; err != nil {
