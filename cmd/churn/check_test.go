@@ -95,7 +95,7 @@ func TestCheckOutcomes(t *testing.T) {
 			s.run(c.status, "check", s.image).says(c.says)
 			s.unprivileged("check", s.image).exits(c.status)
 			if c.want == verdict.Unmountable {
-				s.run(1, "scrub", s.image).says("UNMOUNTABLE")
+				s.run(1, "scrub", s.image).says("UNMOUNTABLE").says("no file could be reached")
 			}
 		})
 	}
@@ -111,7 +111,7 @@ func TestTerabyteIsNotCopied(t *testing.T) {
 	s.scrub(0, s.image)
 }
 
-func TestCheckWithoutRoot(t *testing.T) {
+func TestCleanVolumeNeedsNoRoot(t *testing.T) {
 	eachFilesystem(t, func(t *testing.T, filesystem string) {
 		s := newSpecimen(t, filesystem, "")
 		s.unprivileged("check", s.image).exits(0).says("clean - ").says("note: .*mount.*root")
@@ -121,6 +121,7 @@ func TestCheckWithoutRoot(t *testing.T) {
 			s.sh("chmod 600 mnt/file")
 			s.unprivileged("scrub", s.dir).exits(2).says("(?s)could not be checked.*permission denied.*sudo")
 		})
+		s.check(0, s.device(), inspect.Clean)
 		s.sh("chmod 600 image")
 		s.unprivileged("check", s.image).exits(2).says("(?s)permission denied.*sudo")
 	}, "ext4", "xfs", "btrfs")

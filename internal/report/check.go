@@ -28,7 +28,9 @@ func Check(w io.Writer, r *inspect.CheckReport) {
 	default:
 		s.say("%s is %s, %s, with nothing to recover", verdict.Name(r.Target), r.Filesystem, Size(r.Size))
 	}
-	if r.Mounted {
+	if r.Recovered {
+		s.say("the kernel recovered it on a throwaway overlay")
+	} else if r.Mounted {
 		s.say("the kernel mounted it on a throwaway overlay")
 	}
 	if r.Checker != "" {

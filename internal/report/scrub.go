@@ -12,7 +12,11 @@ import (
 func Scrub(w io.Writer, r *inspect.ScrubReport) {
 	s := speaker{w, "churn scrub"}
 	s.volumeFindings(r.Findings)
-	s.say("%s, %s read, %d bad", verdict.Count(r.Files, "file"), Size(r.Bytes), r.Bad)
+	if r.Files+r.Bad == 0 {
+		s.say("no file could be reached")
+	} else {
+		s.say("%s, %s read, %d bad", verdict.Count(r.Files, "file"), Size(r.Bytes), r.Bad)
+	}
 	switch name := verdict.Name(cmp.Or(r.Filesystem, "this filesystem")); {
 	case r.Files == 0:
 	case r.Checksums:
