@@ -165,9 +165,10 @@ func (l *Lane) Held(path int, o stamp.Origin) bool {
 func (id ID) InPlace() bool { return id == Pages || id == DirectPages || id == MappedPages }
 
 // MostNames returns how many names one of the lane's files can have. The
-// temporary file of a replacement may survive as a second one.
+// temporary file of a replacement may survive as a second one, and a file
+// that a rename leaves in both folders is a finding, not someone's tampering.
 func (l *Lane) MostNames() uint64 {
-	if l.ID == Links || l.ID == Replaced {
+	if l.ID == Links || l.ID == Replaced || l.ID == Names {
 		return 2
 	}
 	return 1

@@ -88,12 +88,12 @@ func (l *lane) execute(ctx context.Context, op *schedule.Op) (err error) {
 	if err != nil && !(l.redo && done != nil && errors.Is(err, done)) {
 		return err
 	}
-	if op.To != 0 && parent(to) != parent(path) {
-		if err := volume.SyncNames(l.scratch, parent(to)); err != nil {
-			return err
-		}
+	// The old folder goes first. In the other order btrfs can keep both names, on
+	// any drive: see examples/btrfs-rename.sh.
+	if err = volume.SyncNames(l.scratch, parent(path)); err == nil && op.To != 0 && parent(to) != parent(path) {
+		err = volume.SyncNames(l.scratch, parent(to))
 	}
-	return volume.SyncNames(l.scratch, parent(path))
+	return err
 }
 
 func parent(path string) string {
