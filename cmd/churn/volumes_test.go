@@ -5,7 +5,9 @@ package main
 import (
 	"errors"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"syscall"
 	"testing"
 
@@ -190,6 +192,31 @@ func TestWitnessInAnotherSubvolume(t *testing.T) {
 	o.start("1", "--witness", o.dir+"/logs/witness.log").exits(2).says("is on the volume under test")
 	o.churning("wide").says(`\(btrfs, `).kill()
 	o.mustVerify()
+}
+
+func TestWitnessOnAnotherPartition(t *testing.T) {
+	t.Parallel()
+	testrig.PrivateMounts(t)
+	testrig.Need(t, "losetup")
+	out, err := exec.Command("losetup", "--find", "--show", "--partscan", testrig.Image(t, t.TempDir(), 33<<20, "true")).Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	drive := strings.TrimSpace(string(out))
+	defer exec.Command("losetup", "--detach", drive).Run() // it goes with its last mount
+	partition := func(number, start string) string {
+		testrig.Run(t, "addpart", drive, number, start, "32768")
+		testrig.Need(t, drive+"p"+number)
+		testrig.Run(t, "mkfs.ext4", "-q", drive+"p"+number)
+		return testrig.Mount(t, drive+"p"+number)
+	}
+	o := newOperator(t, partition("1", "2048"))
+	const warning = "another partition of the drive under test"
+	if s := o.churning().says("backing_file").terminate().exits(0); s.has(warning) {
+		t.Errorf("%s", s.Bytes())
+	}
+	o.log = partition("2", "34816") + "/witness.log"
+	o.churning().says(warning).terminate().exits(0)
 }
 
 func TestScratchThatTheFilesystemCannotRead(t *testing.T) {

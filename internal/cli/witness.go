@@ -57,8 +57,8 @@ func (a *app) openChannel(path string, v volume.Info) (c channel, err error) {
 		if a.json {
 			return c, errors.New("--json and --witness - both want standard output\ngive --witness a file")
 		}
-		if there, err := volume.Describe("/dev/stdout"); err == nil && there.Same(v) {
-			a.Printf("churn: WARNING: standard output is on the volume under test, so a cut takes the witness back in time with it")
+		if there, err := volume.Describe("/dev/stdout"); err == nil && (there.Same(v) || there.SameDrive(v)) {
+			a.Printf("churn: WARNING: standard output is on the drive under test, so a cut can take the witness back in time too")
 		}
 		return channel{path: "-", open: func() (io.Writer, error) { return a.Console, nil }}, nil
 	}
@@ -90,6 +90,9 @@ func (a *app) openChannel(path string, v volume.Info) (c channel, err error) {
 	}
 	if there.Same(v) {
 		return c, fmt.Errorf("the witness %s is on the volume under test, where a cut would take it too\nput it on another drive, or use --witness - and capture that on another machine", verdict.Name(path))
+	}
+	if there.SameDrive(v) {
+		a.Printf("churn: WARNING: the witness is on another partition of the drive under test, so a cut can take it back in time too")
 	}
 	if there.Memory {
 		a.Printf("churn: WARNING: the witness is in memory, so it outlasts a cut to the drive but not one to this machine")

@@ -27,6 +27,7 @@ type Info struct {
 	ShutDown bool `json:"-"`
 
 	inside string // the path, from the volume's own root
+	disk   string // names the whole drive, or is empty
 }
 
 // Describe returns what is known of the volume that holds path.
@@ -51,6 +52,9 @@ func (i Info) Place() uint32 {
 func (i Info) Same(other Info) bool {
 	return i.Device == other.Device && (i.ID == other.ID || i.Filesystem == "btrfs")
 }
+
+// SameDrive reports whether two volumes are known to be parts of one drive.
+func (i Info) SameDrive(other Info) bool { return i.disk != "" && i.disk == other.disk }
 
 // Allows is [Allows] for a volume that is mounted.
 func (i Info) Allows() string {

@@ -50,7 +50,7 @@ func describe(path string) (Info, error) {
 		disk = filepath.Dir(device)
 	}
 	info.WriteCache = attribute(disk, "queue/write_cache")
-	info.Drive = identity(disk)
+	info.Drive, info.disk = identity(disk), disk
 	info.ID = volumeID(path, m, &st)
 	// An overlay reports the statistics of its upper layer but its own type.
 	upper := m
