@@ -67,6 +67,16 @@ func (op *Op) Ranges() iter.Seq2[int64, int64] {
 // Writes reports whether op writes data.
 func (op *Op) Writes() bool { return op.Kind <= Overwrite }
 
+// Twin returns the path that one of the lane's renames moves path to, or from.
+func (l *Lane) Twin(path int) (other int, found bool) {
+	for n := range min(Files*l.round, l.Length) {
+		if op := l.Op(n); op.Kind == Rename && (op.Path == path || op.To == path) {
+			return op.Path + op.To - path, true
+		}
+	}
+	return 0, false
+}
+
 // Describe says what op, one of l's, does.
 func (l *Lane) Describe(op Op) string {
 	path, to := l.Paths[op.Path], l.Paths[op.To]

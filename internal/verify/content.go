@@ -88,7 +88,7 @@ func (r reader) scan(ctx context.Context, l *schedule.Lane, path int) (c content
 	if err != nil {
 		return c, c.failed(err)
 	}
-	if names > l.MostNames() {
+	if names > l.MostNames() && !(names == 2 && r.halfRenamed(l, path)) {
 		return c, c.failed(fmt.Errorf("%s %w", l.Paths[path], volume.ErrIrregular))
 	}
 	c.typ, c.size, c.detail = schedule.File, size, maxDetail
@@ -104,6 +104,22 @@ func (r reader) scan(ctx context.Context, l *schedule.Lane, path int) (c content
 		r.read.Add(n)
 	}
 	return c, ctx.Err()
+}
+
+// halfRenamed reports whether a file's second name looks like the other end of
+// its rename. That is the storage's doing, and to be judged.
+func (r reader) halfRenamed(l *schedule.Lane, path int) bool {
+	twin, found := l.Twin(path)
+	if !found {
+		return false
+	}
+	f, err := r.scratch.Open(l.Paths[twin], volume.Read)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	_, names, _ := f.Stat()
+	return names == 2
 }
 
 // failed sorts a failure to open into the storage's, which it notes, and ours.

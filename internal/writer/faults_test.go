@@ -275,6 +275,18 @@ func TestRenameMustBeWhole(t *testing.T) {
 	}
 }
 
+// After a repair, the two names of half a rename are hard links to one file.
+func TestHalfARenameIsAFaultAndNotTampering(t *testing.T) {
+	for rounds, names := range map[int][2]string{19: {"f6.bin", "f6.moved"}, 13: {"log/current.log", "log/previous.log"}} {
+		b := newBench(t, 1)
+		b.run(true, rounds, false)
+		if err := b.folder().Link(names[0], names[1]); err != nil {
+			t.Fatal(err)
+		}
+		only(t, b.verify(true), verdict.Lost, "is there")
+	}
+}
+
 // snapshot returns a function that puts the rotation's files and the manifest
 // back as they are now.
 func (b *bench) snapshot(manifest bool) (restore func()) {
