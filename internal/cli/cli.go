@@ -35,6 +35,7 @@ type app struct {
 	*console.Console
 	json     bool
 	answered bool // the one JSON object is out
+	reports  reports
 }
 
 // Main runs the command line in args and returns the exit status.
@@ -50,7 +51,7 @@ func Main(args []string) int {
 	if errors.Is(err, context.Canceled) {
 		err = errors.New("stopped before there was an answer")
 	}
-	switch {
+	switch err = a.reports.finish(a, args, err); {
 	case err == nil:
 		return exitPass
 	case err == errFault:
@@ -101,7 +102,7 @@ func (a *app) command() *cli.Command {
 	root := a.run()
 	root.Commands = slices.Concat(
 		[]*cli.Command{a.verify(), a.tear(), a.reset(), a.background(), a.status(), a.stop()},
-		a.structure(), []*cli.Command{a.sweep(), a.replay()}, a.cuts(), []*cli.Command{a.version()})
+		a.structure(), []*cli.Command{a.sweep(), a.replay()}, a.cuts(), []*cli.Command{a.report(), a.version()})
 	root.Flags = append(root.Flags,
 		&cli.BoolFlag{Name: "json", Usage: "print one JSON object, and nothing else, on standard output", Destination: &a.json},
 		&cli.BoolFlag{Name: "version", Local: true, Hidden: true})
@@ -128,6 +129,7 @@ func (a *app) command() *cli.Command {
 	root.ExitErrHandler = func(context.Context, *cli.Command, error) {} // only main exits
 	root.Walk(func(c *cli.Command) error {
 		c.OnUsageError = usageError
+		a.reports.wrap(c)
 		if c != root {
 			c.CustomHelpTemplate = commandHelp
 		}

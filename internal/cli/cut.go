@@ -33,13 +33,13 @@ func (a *app) cuts() []*cli.Command {
 
 // cutFlags returns the flags of every kind of campaign, with this kind's defaults.
 func cutFlags(cuts int, maxDelay time.Duration) []cli.Flag {
-	return []cli.Flag{
+	return append([]cli.Flag{
 		&cli.IntFlag{Name: "cuts", Usage: "make `N` cuts", Value: cuts, Config: cli.IntegerConfig{Base: 10}},
 		&cli.StringFlag{Name: "out", Usage: "keep the results and the evidence in `FOLDER`, and resume from there", DefaultText: "churn-cut-*, named after the command", TakesFile: true},
 		&cli.BoolFlag{Name: "keep-going", Usage: "after a fault, save the evidence, start afresh and go on"},
 		&cli.DurationFlag{Name: "max-delay", Usage: "cut at a random moment up to `TIME` after the first acknowledgement", Value: maxDelay},
 		&cli.Uint32Flag{Name: "seed", Usage: "make the random choices from the number `N`", DefaultText: "a new one"},
-	}
+	}, reportFlags()...)
 }
 
 // cutOptions reads [cutFlags]. The caller adds the settings of its machine.
@@ -121,6 +121,7 @@ func (a *app) cut(ctx context.Context, o campaign.Options, build func(campaign.B
 			return err
 		}
 	}
+	a.reports.ofCampaign(r)
 	return a.concludeCut(r, err)
 }
 

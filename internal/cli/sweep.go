@@ -48,7 +48,7 @@ func (a *app) sweep() *cli.Command {
 			&cli.StringFlag{Name: "mkfs", Usage: "format $CHURN_DEVICE with the `COMMAND`"},
 			&cli.StringFlag{Name: "log", Usage: "sweep the dm-log-writes log in `FILE`", TakesFile: true},
 			&cli.StringFlag{Name: "base", Usage: "the `IMAGE` of the disk as it was when that log began", TakesFile: true},
-		}, judgingFlags()),
+		}, reportFlags(), judgingFlags()),
 		Action: func(ctx context.Context, c *cli.Command) error {
 			o, err := sweepOptions(c)
 			if err != nil {
@@ -59,6 +59,7 @@ func (a *app) sweep() *cli.Command {
 			if stop(); r == nil {
 				return err
 			}
+			a.reports.ofSweep(r)
 			return a.concludeSweep(r, err, func() { report.Sweep(a, r) })
 		},
 	}

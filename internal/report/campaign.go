@@ -86,11 +86,7 @@ func Campaign(w io.Writer, r *campaign.Result) {
 			s.quote(f.Output, 8)
 		}
 	}
-	recovered := fmt.Sprintf("%d made the kernel recover", r.Recoveries)
-	if r.RecoveryUnknown > 0 {
-		recovered += fmt.Sprintf(" (unknown for %d)", r.RecoveryUnknown)
-	}
-	s.say("%d of %s made: %d landed inside an operation, %s", r.Cuts, verdict.Count(r.Planned, "cut"), r.InsideOperation, recovered)
+	s.say("%s", cutsMade(r))
 	if len(r.Outcomes) > 0 {
 		s.say("cycles: %s", tally(r.Outcomes))
 	}
@@ -108,7 +104,7 @@ func Campaign(w io.Writer, r *campaign.Result) {
 	for _, note := range r.Notes {
 		s.say("note: %s", note)
 	}
-	bound := fmt.Sprintf("no fault in %s: with 95%% confidence, under %s of such cuts fail", verdict.Count(r.Cuts, "cut"), percent(r.FailureBound))
+	bound := confidence(r)
 	switch evidence := verdict.Name(r.Evidence); {
 	case r.Verdict == verdict.Fault:
 		s.say("FAULT - the evidence is in %s, with the first fault's logs in %s", evidence, filepath.ToSlash(campaign.CycleFolder(findings[0].Cycle)))
@@ -119,6 +115,19 @@ func Campaign(w io.Writer, r *campaign.Result) {
 	default:
 		s.say("incomplete - no cut was counted, so nothing was shown; the logs are in %s", evidence)
 	}
+}
+
+func cutsMade(r *campaign.Result) string {
+	recovered := fmt.Sprintf("%d made the kernel recover", r.Recoveries)
+	if r.RecoveryUnknown > 0 {
+		recovered += fmt.Sprintf(" (unknown for %d)", r.RecoveryUnknown)
+	}
+	return fmt.Sprintf("%d of %s made: %d landed inside an operation, %s", r.Cuts, verdict.Count(r.Planned, "cut"), r.InsideOperation, recovered)
+}
+
+// confidence says what cuts without a fault amount to.
+func confidence(r *campaign.Result) string {
+	return fmt.Sprintf("no fault in %s: with 95%% confidence, under %s of such cuts fail", verdict.Count(r.Cuts, "cut"), percent(r.FailureBound))
 }
 
 func tally[K ~string](counts map[K]int) string {

@@ -17,8 +17,7 @@ func Sweep(w io.Writer, r *sweep.Result) {
 	var names, gaps, evidence []string
 	for _, one := range r.Sweeps {
 		name := one.Settings.Filesystem
-		s.say("%s: recorded %s, %s and %s; the drive is %s", name, verdict.Count(one.Writes, "write"),
-			strings.Replace(verdict.Count(one.Flushes, "flush"), "hs", "hes", 1), verdict.Count(one.Acknowledgements, "acknowledgement"), one.Settings.Drive)
+		s.say("%s: %s", name, recorded(one))
 		s.say("%s: %s", name, coverage(one))
 		s.sweepFindings(r.Of(one), true)
 		if len(one.Temporary) > 0 {
@@ -47,6 +46,12 @@ func Sweep(w io.Writer, r *sweep.Result) {
 	} else {
 		s.say("pass - no fault in %s, which holds for %s and no other filesystem%s", verdict.Count(r.States, "state"), strings.Join(names, ", "), kept)
 	}
+}
+
+// recorded says what a sweep's recording holds.
+func recorded(s *sweep.Sweep) string {
+	return fmt.Sprintf("recorded %s, %s and %s; the drive is %s", verdict.Count(s.Writes, "write"),
+		strings.Replace(verdict.Count(s.Flushes, "flush"), "hs", "hes", 1), verdict.Count(s.Acknowledgements, "acknowledgement"), s.Settings.Drive)
 }
 
 // coverage says how much of a recording was judged.
