@@ -150,9 +150,12 @@ func TestSweepOfYourOwnFilesystem(t *testing.T) {
 	if s := l.result(0, own(kernel)...).Sweeps[0]; s.Answers[verdict.Structure] != sweep.NotChecked {
 		t.Errorf("without a checker, got %+v", s)
 	}
+	if s := l.result(1, own(kernel, "--fsck", fsck, "--mkfs", `mkfs.ext2 -q "$CHURN_DEVICE"`)...).Sweeps[0]; s.Kinds[verdict.Damaged] == 0 {
+		t.Errorf("without a journal, got %+v", s)
+	}
 	// fuse2fs does not write the journal.
 	r := l.result(1, own(fuse, "--fsck", fsck, "--out", "evidence")...)
-	if r.Sweeps[0].Kinds[verdict.Damaged] == 0 {
+	if r.Sweeps[0].Answers[verdict.Structure] != sweep.Fault {
 		t.Fatalf("got %+v", r)
 	}
 	l.run(2, "replay", "evidence", r.Findings[0].State).says("replay runs no command").says("fuse2fs")

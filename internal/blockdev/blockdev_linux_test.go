@@ -60,12 +60,15 @@ func TestARecordingRebuildsTheDiskOverAnyOther(t *testing.T) {
 		model := make([]byte, size)
 		scribble(t, disk, model)
 		scribble(t, other, make([]byte, size))
+		if rapid.Bool().Draw(t, "mapped") {
+			other.Map()
+		}
 		must(0, base.Become(ctx, disk))
 		r := NewRecorder(disk, log)
 		scribble(t, r, model)
 		must(0, r.Stop())
 		log = must(Open(log.File))
-		recording := must(crash.New(base, log, must(trace.Read(ctx, log, log.Size(), size)), crash.Model{Drive: crash.Honest, Tear: page}))
+		recording := must(crash.New(must(Resident(base)), must(Resident(log)), must(trace.Read(ctx, log, log.Size(), size)), crash.Model{Drive: crash.Honest, Tear: page}))
 		must(0, other.Become(ctx, recording.Image(recording.Uncut())))
 		if !bytes.Equal(content(disk), model) || !bytes.Equal(content(other), model) {
 			t.Fatal("the disk or its rebuilt copy differs from the model")

@@ -17,12 +17,13 @@ import (
 type File struct {
 	*os.File
 	size int64
+	view []byte // the whole file, once [File.Map] has succeeded
 }
 
 // Open takes a file or device at the size that it has.
 func Open(f *os.File) (*File, error) {
 	size, err := f.Seek(0, io.SeekEnd)
-	return &File{f, size}, err
+	return &File{File: f, size: size}, err
 }
 
 // Sized takes a file and gives it a size. If that fails, it closes the file.
@@ -31,7 +32,7 @@ func Sized(f *os.File, size int64) (*File, error) {
 		f.Close()
 		return nil, err
 	}
-	return &File{f, size}, nil
+	return &File{File: f, size: size}, nil
 }
 
 // Temp returns a file of zeros in the temporary folder. It has no name, so it
@@ -49,7 +50,7 @@ func (f *File) Flush() error { return nil }
 
 const (
 	page  = 4096
-	chunk = 64 * page
+	chunk = 32 * page
 )
 
 var buffers = sync.Pool{New: func() any { return new([2][chunk]byte) }}
@@ -66,9 +67,11 @@ func (f *File) BecomeThrough(ctx context.Context, disk crash.Disk, drive Drive) 
 	if err != nil {
 		return err
 	}
-	present, err := f.Data()
-	if err != nil {
-		return err
+	present := trace.Extents{{To: f.size}}
+	if f.view == nil { // in memory, punching a hole again is quicker than finding it
+		if present, err = f.Data(); err != nil {
+			return err
+		}
 	}
 	for _, e := range present.Without(wanted) {
 		if err := drive.Zero(e); err != nil {
@@ -80,7 +83,12 @@ func (f *File) BecomeThrough(ctx context.Context, disk crash.Disk, drive Drive) 
 	for _, e := range wanted {
 		for at := e.From; at < e.To; at += chunk {
 			want, have := buffer[0][:min(chunk, e.To-at)], buffer[1][:min(chunk, e.To-at)]
-			if err := cmp.Or(ctx.Err(), fill(disk, want, at), fill(f, have, at)); err != nil {
+			if f.view != nil {
+				have = f.view[at:][:len(want)]
+			} else {
+				err = fill(f, have, at)
+			}
+			if err := cmp.Or(err, ctx.Err(), fill(disk, want, at)); err != nil {
 				return err
 			}
 			if err := patch(drive, want, have, at); err != nil {

@@ -16,6 +16,22 @@ func Memory(size int64) (*File, error) {
 	return Sized(os.NewFile(uintptr(fd), "an image in memory"), size)
 }
 
+// Map makes [File.Become] quicker for a file in memory, at the price of the
+// holes that it looks at. Where there is no room for the map, it does nothing.
+func (f *File) Map() {
+	if int64(int(f.size)) == f.size {
+		f.view, _ = unix.Mmap(int(f.Fd()), 0, int(f.size), unix.PROT_READ, unix.MAP_SHARED)
+	}
+}
+
+func (f *File) Close() error {
+	if f.view != nil {
+		unix.Munmap(f.view)
+		f.view = nil
+	}
+	return f.File.Close()
+}
+
 func unnamed() (*os.File, error) {
 	if f, err := os.OpenFile(os.TempDir(), os.O_RDWR|unix.O_TMPFILE, 0o600); err == nil {
 		return f, nil

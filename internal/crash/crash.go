@@ -70,8 +70,7 @@ type Recording struct {
 
 	base     Disk
 	log      io.ReaderAt
-	baseData trace.Extents
-	data     trace.Extents
+	data     []trace.Extents // of the base, and after each stage of the writes
 	touches  []touch
 	discards []int
 	// ceiling[n] is the most marks that a cut can follow if it keeps no write

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/churn-project/churn/internal/trace"
@@ -14,7 +15,8 @@ import (
 
 type memory struct{ *bytes.Reader }
 
-func (m memory) Data() (trace.Extents, error) { return trace.Extents{{To: m.Size()}}, nil }
+// Data is the first block. The tests leave the rest of a base zeros.
+func (m memory) Data() (trace.Extents, error) { return trace.Extents{{To: block}}, nil }
 
 // A script is a log in memory.
 type script struct {
@@ -104,7 +106,7 @@ func TestStatesAreThoseOfAnHonestDrive(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		const sectors = 20 // two and a half blocks
 		tear := rapid.SampledFrom([]int64{1024, 4096, 8192}).Draw(t, "tear")
-		s := &script{base: bytes.Repeat([]byte{1}, sectors*512)}
+		s := &script{base: append(bytes.Repeat([]byte{1}, block), make([]byte, sectors*512-block)...)}
 		discards := false
 		for range rapid.IntRange(0, 6).Draw(t, "entries") {
 			flags := rapid.SampledFrom([]trace.Flags{0, 0, 0, trace.FUA, trace.Flush | trace.FUA, trace.Discard}).Draw(t, "flags")
@@ -126,6 +128,12 @@ func TestStatesAreThoseOfAnHonestDrive(t *testing.T) {
 			image := bytesOf(t, r.Image(state))
 			if _, again := got[image]; again && !discards { // what a discard erases of the base is not compared
 				t.Fatalf("the image of %s recurs", r.ID(state))
+			}
+			data, _ := r.Image(state).Data()
+			for _, hole := range (trace.Extents{{To: sectors * 512}}).Without(data) {
+				if strings.Trim(image[hole.From:hole.To], "\x00") != "" {
+					t.Fatalf("%s has data outside %v", r.ID(state), data)
+				}
 			}
 			got[image] = max(got[image], r.Acked(state))
 			if parsed, err := r.Parse(r.ID(state)); err != nil || bytesOf(t, r.Image(parsed)) != image {

@@ -50,7 +50,7 @@ func (d *digester) block(s State, n int64) uint64 {
 
 // discard stands in for what write i erases of the base, which is not indexed.
 func (d *digester) discard(i int) uint64 {
-	if w := d.r.Writes[i]; !w.Discard || len(d.r.baseData.Touching(w.Extent)) == 0 {
+	if w := d.r.Writes[i]; !w.Discard || len(d.r.data[0].Touching(w.Extent)) == 0 {
 		return 0
 	}
 	return maphash.Comparable(d.seed, i)

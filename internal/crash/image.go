@@ -27,7 +27,8 @@ func (t touch) write() int                 { return int(t & (1<<writeBits - 1)) 
 func blockAt(n int64) trace.Extent { return trace.Extent{From: n * block, To: (n + 1) * block} }
 
 func (r *Recording) index() (err error) {
-	if r.baseData, err = r.base.Data(); err != nil {
+	r.data = make([]trace.Extents, 1)
+	if r.data[0], err = r.base.Data(); err != nil {
 		return err
 	}
 	add := func(i int, e trace.Extent) {
@@ -35,16 +36,19 @@ func (r *Recording) index() (err error) {
 			r.touches = append(r.touches, touchOf(b, i))
 		}
 	}
-	var blocks []trace.Extent
+	var written trace.Extents
 	for i, w := range r.Writes {
 		if w.Discard {
 			r.discards = append(r.discards, i)
-			continue
+		} else {
+			add(i, w.Extent)
+			written = append(written, trace.Extent{From: w.From / block * block, To: min(blockAt((w.To-1)/block).To, r.base.Size())})
 		}
-		add(i, w.Extent)
-		blocks = append(blocks, trace.Extent{From: w.From / block * block, To: min(blockAt((w.To-1)/block).To, r.base.Size())})
+		if (i+1)%r.stage() == 0 || i+1 == len(r.Writes) {
+			written = trace.Merge(written)
+			r.data = append(r.data, trace.Merge(slices.Concat(written, r.data[0])))
+		}
 	}
-	written := trace.Merge(blocks)
 	// A discard may span the disk, so it is indexed only where it meets a write.
 	for _, i := range r.discards {
 		for _, e := range written.Touching(r.Writes[i].Extent) {
@@ -55,9 +59,11 @@ func (r *Recording) index() (err error) {
 		return fmt.Errorf("the log is over the limit of %d GiB of writes on a disk of 1 PiB", maxTouches*block>>30)
 	}
 	slices.Sort(r.touches)
-	r.data = trace.Merge(slices.Concat(written, r.baseData))
 	return nil
 }
+
+// stage returns how many writes lie between two entries of data.
+func (r *Recording) stage() int { return len(r.Writes)/16 + 1 }
 
 // An Image is the disk in one state. It is a [Disk].
 type Image struct {
@@ -70,8 +76,12 @@ func (r *Recording) Image(s State) Image { return Image{r, s} }
 
 func (m Image) Size() int64 { return m.r.base.Size() }
 
-// Data is the same for every state of a recording.
-func (m Image) Data() (trace.Extents, error) { return m.r.data, nil }
+func (m Image) Data() (trace.Extents, error) {
+	return m.r.data[(m.s.End+m.r.stage()-1)/m.r.stage()], nil
+}
+
+// Footprint returns the most data that any state of the recording has.
+func (m Image) Footprint() int64 { return m.r.data[len(m.r.data)-1].Len() }
 
 func (m Image) ReadAt(p []byte, offset int64) (int, error) {
 	r := m.r

@@ -48,13 +48,15 @@ func (st *station) close() {
 
 // copyLimit is the most data that is compared and copied for each state. Beyond
 // it, serving only what the kernel reads is quicker.
-var copyLimit int64 = 48 << 20
+const copyLimit = 48 << 20
 
 // load puts an image on the disk, leaving nothing of the last one.
 func (st *station) load(ctx context.Context, image crash.Image) (err error) {
-	if data, _ := image.Data(); st.file == nil && st.overlay == nil {
-		if st.VM || data.Len() <= copyLimit {
-			st.file, err = blockdev.Memory(image.Size())
+	if st.file == nil && st.overlay == nil {
+		if st.VM || image.Footprint() <= copyLimit {
+			if st.file, err = blockdev.Memory(image.Size()); err == nil {
+				st.file.Map()
+			}
 		} else {
 			st.overlay, err = blockdev.NewOverlay(image)
 		}

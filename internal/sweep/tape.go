@@ -50,8 +50,16 @@ func (t *tape) play(m crash.Model) (all takes, err error) {
 	if i := slices.IndexFunc(t.entries, func(e trace.Entry) bool { return e.Text == markAgain }); i >= 0 {
 		ends = []int{i, len(t.entries)}
 	}
+	base, err := blockdev.Resident(t.base)
+	if err != nil {
+		return nil, err
+	}
+	log, err := blockdev.Resident(t.log)
+	if err != nil {
+		return nil, err
+	}
 	for _, end := range ends {
-		r, err := crash.New(t.base, t.log, t.entries[:end], m)
+		r, err := crash.New(base, log, t.entries[:end], m)
 		if err != nil {
 			return nil, err
 		}
