@@ -97,7 +97,7 @@ func TestReportsOfASweep(t *testing.T) {
 
 	r.run(1, "report a/b").says(`LOST - <b>.*&.* has its old content(?s:.*)FAULT`)
 	r.run(1, "report a/b --json").says(`^\{"version":1,"verdict":"fault","findings":\[\{"kind":"lost".*\}\n$`)
-	r.run(1, "report a/b --html again.html --junit again.xml").says("FAULT - a power cut can lose acknowledged data on ext4")
+	r.run(1, "report a/b --html again.html --junit again.xml").says("FAULT - with this program, a power cut can lose acknowledged data on ext4")
 	chart := regexp.MustCompile(`data-chart="[^"]+"`)
 	if !bytes.Equal(chart.Find(r.read("again.html")), chart.Find(r.read("a/b/page.html"))) {
 		t.Error("the evidence gives another chart than the sweep did")

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/churn-project/churn/internal/crash"
 	"github.com/churn-project/churn/internal/sweep"
 	"github.com/churn-project/churn/internal/verdict"
 )
@@ -18,16 +19,29 @@ func OfSweep(r *sweep.Result) *Document {
 	}
 	d.summary = fmt.Sprintf("no fault in %s, which holds for %s and no other filesystem", verdict.Count(r.States, "state"), strings.Join(names, ", "))
 	if r.Verdict == verdict.Fault {
-		d.summary = "a power cut can " + harm(d.parts)
+		d.summary = culprit(r.Sweeps[0].Settings) + "a power cut can " + harm(d.parts)
 	}
 	return d
+}
+
+// culprit names what a reader of the headline alone might blame the filesystem for.
+func culprit(s sweep.Settings) string {
+	switch {
+	case s.Drive == crash.IgnoresFlush:
+		return "with a drive that ignores flushes, "
+	case s.Run != "":
+		return "with this program, "
+	case s.MountOptions != "":
+		return "with " + line(s.MountOptions) + ", "
+	}
+	return ""
 }
 
 // harm says what the faults of a sweep come to, and where.
 func harm(parts []part) string {
 	var harms []string
 	var last string
-	for i, does := range []string{"damage a file", "lose acknowledged data", "damage the volume"} {
+	for i, does := range []string{"corrupt a file", "lose acknowledged data", "damage the volume"} {
 		var names []string
 		for _, p := range parts {
 			if p.Answers[i].Answer == sweep.Fault {

@@ -135,7 +135,7 @@ func TestJUnitIsGreenOnlyForAPass(t *testing.T) {
 	}{
 		"a pass":            {OfSweep(madeUpSweep(8, 4)), green, "pass - no fault in 4 states"},
 		"permitted":         {OfSweep(madeUpSweep(8, 4, foundAt(2, verdict.Leak, true), foundAt(3, verdict.Lost, true))), green, "pass"},
-		"torn":              {OfSweep(madeUpSweep(8, 4, foundAt(2, verdict.Torn, false), foundAt(3, verdict.Leak, true))), "content FAILS, durability ok, structure ok", "FAULT - a power cut can damage a file on ext4"},
+		"torn":              {OfSweep(madeUpSweep(8, 4, foundAt(2, verdict.Torn, false), foundAt(3, verdict.Leak, true))), "content FAILS, durability ok, structure ok", "FAULT - a power cut can corrupt a file on ext4"},
 		"two faults":        {OfSweep(madeUpSweep(8, 4, foundAt(2, verdict.Lost, false), foundAt(3, verdict.Damaged, false))), "content ok, durability FAILS, structure FAILS", "FAULT - a power cut can lose acknowledged data and damage the volume on ext4"},
 		"not checked":       {OfSweep(unchecked), "content ok, durability skips, structure ok, not checked: durability skips", "pass"},
 		"a pass, stopped":   {stopped(OfSweep(madeUpSweep(8, 4))), green + ", finished ERRS", "incomplete"},
