@@ -22,7 +22,10 @@ import (
 // must succeed, unless it has the comment "# exits N". If a block fenced as text
 // comes straight after it, it must print those lines, give or take the numbers.
 var pages = map[string]func(*reader){
-	"docs/by-hand.md": byHand,
+	"docs/by-hand.md":     byHand,
+	"README.md":           readme,
+	"docs/programs.md":    sweeps,
+	"docs/filesystems.md": sweeps,
 }
 
 // A reader types the commands of a page, in a folder that is also its home.
@@ -99,7 +102,8 @@ func (r *reader) follow(commands, output string) {
 		s.exits(0)
 	}
 	for line := range strings.Lines(output) {
-		s.says(numbers.ReplaceAllLiteralString(regexp.QuoteMeta(here.Replace(line)), `\d+`))
+		pattern := numbers.ReplaceAllLiteralString(regexp.QuoteMeta(here.Replace(line)), `\d+`)
+		s.says(regexp.MustCompile(`  +`).ReplaceAllString(pattern, ` +`)) // columns move with the numbers
 	}
 }
 
