@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/churn-project/churn/internal/trace"
 )
@@ -14,6 +15,7 @@ type Recorder struct {
 	Drive
 	// Before, if set, is called ahead of each of those, and may call Mark.
 	Before func()
+	Writes atomic.Int64 // so far
 
 	mu  sync.Mutex
 	log *trace.Writer // nil once stopped
@@ -25,6 +27,7 @@ func NewRecorder(drive Drive, log io.WriterAt) *Recorder {
 }
 
 func (r *Recorder) WriteAt(p []byte, offset int64) (n int, err error) {
+	r.Writes.Add(1)
 	err = r.record(trace.Entry{Extent: extent(p, offset)}, p, func() error {
 		n, err = r.Drive.WriteAt(p, offset)
 		return err

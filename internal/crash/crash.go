@@ -72,6 +72,7 @@ type Recording struct {
 	log      io.ReaderAt
 	data     []trace.Extents // of the base, and after each stage of the writes
 	touches  []touch
+	newest   []summary
 	discards []int
 	// ceiling[n] is the most marks that a cut can follow if it keeps no write
 	// past the first n, and oldest[n] the first write still volatile once n

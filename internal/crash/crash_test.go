@@ -152,6 +152,36 @@ func TestStatesAreThoseOfAnHonestDrive(t *testing.T) {
 	})
 }
 
+func TestImagesOfALongLogOfSmallWrites(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	s := &script{base: append(bytes.Repeat([]byte{255}, block), make([]byte, block)...)}
+	for i := range 400 {
+		flags := []trace.Flags{0, 0, 0, 0, 0, trace.Flush, trace.FUA, trace.Discard}[random.IntN(8)]
+		s.write(flags, random.Int64N(1+random.Int64N(15))*512, 512*(1+random.Int64N(2)), byte(i))
+	}
+	r := s.record(t, Model{Honest, 512})
+	states, _, err := r.States(t.Context(), 1500, 1)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, state := range states {
+		want, dropped := slices.Clone(s.base), map[int]trace.Extents{}
+		for d := range r.Drops(state) {
+			dropped[d.Write] = dropped[d.Write].Add(d.Extent)
+		}
+		for i, w := range s.entries[:state.End] {
+			for _, e := range (trace.Extents{w.Extent}).Without(dropped[i]) {
+				if clear(want[e.From:e.To]); w.Flags != trace.Discard {
+					copy(want[e.From:e.To], s.log[w.At:])
+				}
+			}
+		}
+		if bytesOf(t, r.Image(state)) != string(want) {
+			t.Fatalf("the image of %s is wrong", r.ID(state))
+		}
+	}
+}
+
 // acknowledged is so many writes of 64 KiB, each flushed and then marked.
 func acknowledged(writes int) *script {
 	s := &script{base: make([]byte, writes<<16)}

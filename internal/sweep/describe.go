@@ -27,11 +27,11 @@ func (t *trial) finding(v verdict.Finding, s crash.State, states int) Finding {
 		}
 	}
 	marks := t.Acked(s)
-	if lines := t.story.witnessed(marks); len(t.story.lines) > 0 {
+	if lines, last := t.story.witnessed(marks); len(t.story.lines) > 0 {
 		var acked schedule.Progress
 		if f.InFlight = "the making of the scratch"; len(lines) > 0 {
-			acked = lines[len(lines)-1].Counts
-			f.InFlight = t.inFlight(acked, v.Lane)
+			acked = lines[0].Counts
+			f.InFlight = t.inFlight(acked, last, v.Lane)
 		}
 		f.Acknowledged = verdict.Count(acked.Beyond(schedule.Progress{}), "operation")
 		return f
@@ -54,22 +54,23 @@ func (t *trial) finding(v verdict.Finding, s crash.State, states int) Finding {
 
 // inFlight describes the operation after those acknowledged, in a lane or else
 // in the rotation.
-func (t *trial) inFlight(acked schedule.Progress, lane string) string {
-	id, final := schedule.Rotation, t.story.lines[len(t.story.lines)-1].Counts
+func (t *trial) inFlight(acked schedule.Progress, last bool, lane string) string {
+	id := schedule.Rotation
 	for other := range schedule.Lanes {
 		if other.String() == lane {
 			id = other
 		}
 	}
-	switch {
-	case t.manifest == nil:
+	if t.manifest == nil {
 		return ""
-	case acked == final && t.manifest.Finished:
-		return "the end of the run"
-	case acked[id] == final[id] && t.manifest.Finished:
-		return "an operation in another lane"
 	}
 	l := t.manifest.Params().Lane(id)
+	switch {
+	case last && t.manifest.Finished:
+		return "the end of a run, or the start of the next"
+	case acked[id] >= l.Length:
+		return "an operation in another lane"
+	}
 	return fmt.Sprintf("%s operation %d, %s", id, acked[id]+1, l.Describe(l.Op(acked[id])))
 }
 

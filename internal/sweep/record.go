@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -134,38 +133,46 @@ func (s *subject) succeeded(flag string, ran agent.Ran) error {
 	return nil
 }
 
+// recordWorkload logs one run of --operations, or else short runs with an unmount
+// after each. Those also show a filesystem's checkpoints, and the recovery of a
+// volume that has a past. They go on for as long as the budget can cover every
+// prefix, and leave the larger part for subsets.
 func (st *station) recordWorkload(ctx context.Context, recorder *blockdev.Recorder) (gaps []string, err error) {
-	var requests atomic.Int64
-	recorder.Before = func() { requests.Add(1) }
 	if st.agent, err = st.start(ctx, recorder); err != nil {
 		return nil, err
 	}
+	operations := 48 // every file of the rotation meets every size
+	if st.Wide {
+		operations = 160
+	}
+	for done := 0; done == 0 || st.Operations == 0 && recorder.Writes.Load() < int64(st.Budget*2/5) && done < MaxOperations; done += operations {
+		leftOut, err := st.recordRun(ctx, recorder, cmp.Or(st.Operations, operations))
+		if err != nil {
+			return nil, err
+		}
+		if len(leftOut) > 0 {
+			gaps = []string{"the lanes that the filesystem cannot support: " + strings.Join(leftOut, ", ")}
+		}
+	}
+	return gaps, nil
+}
+
+func (st *station) recordRun(ctx context.Context, recorder *blockdev.Recorder, operations int) (leftOut []string, err error) {
 	if err := st.mountSound(ctx); err != nil {
 		return nil, err
 	}
-	// By default, long enough for every file to meet every size, and short enough
-	// for the budget to cover every prefix and leave as much again for subsets.
-	least, lines := 48, 0
-	if st.Wide {
-		least = 160
-	}
-	ctx, cancel := context.WithCancelCause(ctx)
+	writing, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	stalled := time.AfterFunc(st.Limit, func() { cancel(fmt.Errorf("the workload acknowledged nothing for %v", st.Limit)) })
 	defer stalled.Stop()
-	leftOut, err := st.agent.Write(ctx, agent.Workload{Wide: st.Wide, Lockstep: true}, func(l witness.Line) bool {
+	leftOut, err = st.agent.Write(writing, agent.Workload{Wide: st.Wide, Lockstep: true}, func(l witness.Line) bool {
 		recorder.Mark(strings.TrimSpace(l.String()))
 		stalled.Reset(st.Limit)
-		if lines++; st.Operations > 0 {
-			return lines <= st.Operations
-		}
-		return lines <= least || lines <= MaxOperations && requests.Load() < int64(st.Budget/2)
+		operations--
+		return operations >= 0 // the first line only announces the run
 	})
-	if len(leftOut) > 0 {
-		gaps = append(gaps, "the lanes that the filesystem cannot support: "+strings.Join(leftOut, ", "))
+	if err != nil {
+		return nil, cmp.Or(context.Cause(writing), err)
 	}
-	if stalled.Stop(); err != nil {
-		return nil, cmp.Or(context.Cause(ctx), err)
-	}
-	return gaps, st.unmount(ctx)
+	return leftOut, st.unmount(ctx)
 }

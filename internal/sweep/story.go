@@ -2,7 +2,6 @@ package sweep
 
 import (
 	"bytes"
-	"slices"
 	"sort"
 	"strconv"
 	"strings"
@@ -38,7 +37,6 @@ type story struct {
 	text    []byte
 	textEnd []int // for each number of marks, where the last whole line ends
 	lines   []sighting
-	starts  []sighting // the lines that a later one does not make redundant
 	// acks has, for each mark that acknowledges something, the writes before it.
 	acks []int
 }
@@ -83,11 +81,6 @@ func newStory(marks []crash.Mark) *story {
 		}
 		s.text, s.textEnd = append(s.text, text...), append(s.textEnd, end)
 	}
-	for i, l := range s.lines {
-		if next := s.lines[min(i+1, len(s.lines)-1)]; l.Verb != witness.Ack || next.Verb != witness.Ack || next.Run != l.Run {
-			s.starts = append(s.starts, l)
-		}
-	}
 	return s
 }
 
@@ -113,14 +106,12 @@ func (s *story) lastPrinted(marks int) (int, string) {
 	return lines, string(text[bytes.LastIndexByte(text, '\n')+1:])
 }
 
-// witnessed returns enough of the witness lines to stand for all, the latest last.
-func (s *story) witnessed(marks int) (lines []witness.Line) {
-	before := func(all []sighting) []sighting {
-		return all[:sort.Search(len(all), func(i int) bool { return all[i].mark >= marks })]
+// witnessed returns the latest witness line, if there is one yet. Its counts are
+// absolute, so it stands for all before it. Last is set if no other of its run follows.
+func (s *story) witnessed(marks int) (lines []witness.Line, last bool) {
+	n := sort.Search(len(s.lines), func(i int) bool { return s.lines[i].mark >= marks })
+	if n == 0 {
+		return nil, false
 	}
-	seen := before(s.lines)
-	for _, l := range slices.Concat(before(s.starts), seen[max(len(seen)-1, 0):]) {
-		lines = append(lines, l.Line)
-	}
-	return lines
+	return []witness.Line{s.lines[n-1].Line}, n == len(s.lines) || s.lines[n].Run != s.lines[n-1].Run
 }

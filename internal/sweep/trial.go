@@ -150,7 +150,8 @@ func (t *trial) content(ctx context.Context, a *agent.Agent, s crash.State, mark
 		}
 		j.findings, j.temporary = t.change.Judge(state, t.story.exited(marks))
 	case t.scratchDir != "":
-		report, err := a.Verify(ctx, t.scratchDir, t.story.witnessed(marks))
+		lines, _ := t.story.witnessed(marks)
+		report, err := a.Verify(ctx, t.scratchDir, lines)
 		if report != nil {
 			j.findings = report.Findings
 		}
