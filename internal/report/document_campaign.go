@@ -85,12 +85,12 @@ func campaignReply(r *campaign.Result, q verdict.Question) reply {
 		}
 	}
 	a := reply{q, sweep.Pass, "no fault after " + verdict.Count(checked, "cut")}
-	kinds := kindsOf(r.Kinds, q, "%d %s")
+	kinds := kindsOf(r.Kinds, q, "%[2]s")
 	switch faulty := cyclesWith(r.Findings, func(f campaign.Finding) bool { return !f.Permitted && f.Kind.Question() == q }); {
 	case faulty > 0 && q == verdict.Durability && r.Loss != nil:
 		a.Answer, a.Detail = sweep.Fault, loss(r.Loss)
 	case faulty > 0:
-		a.Answer, a.Detail = sweep.Fault, kinds+" in "+verdict.Count(faulty, "cycle")
+		a.Answer, a.Detail = sweep.Fault, "in "+verdict.Count(faulty, "cycle")+": "+kinds
 	case checked == 0:
 		a.Answer, a.Detail = sweep.NotChecked, ""
 	case checked < r.Cuts:

@@ -81,9 +81,12 @@ func sweepPart(s *sweep.Sweep, findings []sweep.Finding) part {
 		if !slices.Contains([]sweep.Answer{sweep.Pass, sweep.Fault, sweep.Allowed}, a.Answer) {
 			a.Answer = sweep.NotChecked
 		}
-		if a.Detail != "" {
+		switch {
+		case a.Detail != "" && a.Answer != sweep.Fault:
+			a.Detail += " of " + p.Extent + ", which is permitted"
+		case a.Detail != "":
 			a.Detail += " of " + p.Extent
-		} else if a.Answer == sweep.Pass {
+		case a.Answer == sweep.Pass:
 			a.Detail = "no fault in " + p.Extent
 		}
 		p.Answers = append(p.Answers, a)

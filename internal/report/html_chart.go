@@ -98,7 +98,9 @@ func (c *chart) sortLanes() {
 		return cmp.Or(slices.Index(order, a.Tone)-slices.Index(order, b.Tone), cmp.Compare(a.Name, b.Name))
 	})
 	for _, l := range c.Lanes {
-		l.Name = line(l.Name)
+		if l.Name = line(l.Name); l.Tone == allowed {
+			l.Name += " (permitted)"
+		}
 	}
 }
 

@@ -172,7 +172,7 @@ func smallSweep() *Document {
 func (v *visitor) seesTheAnswers() {
 	v.Helper()
 	v.sees("h1", `^FAULT A power cut can corrupt a file and lose acknowledged data on ext4\.$`)
-	v.sees(".answers tbody td", `^Fault torn in 1 of 43 states \| Fault lost in 1 of 43 states \| Pass leak in 1 of 43 states$`)
+	v.sees(".answers tbody td", `^Fault torn in 1 of 43 states \| Fault lost in 1 of 43 states \| Pass leak in 1 of 43 states, which is permitted$`)
 	v.sees("#gaps", `the other shards`)
 	v.sees("#tested", `kernel 6\.1\.0 .* command churn sweep ext4`)
 }

@@ -342,6 +342,8 @@ async function enliven(part) {
     chosen = index;
     links[index].setAttribute("aria-current", "true");
     articles[index].classList.add("chosen");
+    const { offsetTop, offsetHeight } = links[index], list = part.querySelector("nav ol");
+    if (offsetTop < list.scrollTop || offsetTop + offsetHeight > list.scrollTop + list.clientHeight) list.scrollTop = offsetTop - 3 * offsetHeight;
     chart?.show(index, near);
   };
   links.forEach((link, index) => {
