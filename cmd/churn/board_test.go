@@ -138,7 +138,7 @@ func boardDies(o *operator, rig *relayRig) {
 func BenchmarkBoardOverhead(b *testing.B) {
 	for _, link := range []string{"ssh", "serial"} {
 		b.Run(link, func(b *testing.B) {
-			const cuts, offTime = 10, 500 * time.Millisecond
+			const cuts, offTime = 6, 500 * time.Millisecond
 			rig := newRelayRig(b, link)
 			rig.output(testrig.Churn(b), rig.command("out", "--cuts", fmt.Sprint(cuts), "--off-time", offTime.String())...)
 			var extra, boots []float64

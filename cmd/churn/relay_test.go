@@ -95,10 +95,10 @@ func (r *relayRig) path(name string) string { return filepath.Join(r.dir, name) 
 
 // newRelayRig returns a board without power, to be reached by "ssh" or "serial".
 func newRelayRig(t testing.TB, link string) *relayRig {
-	testrig.Need(t, qemu.Command, "busybox", "mkfs.ext4")
-	kernel, err := qemu.FindKernel(filepath.Join(os.Getenv("CHURN_TEST_KERNELS"), "cloud"))
+	testrig.Need(t, "busybox", "mkfs.ext4")
+	kernel, err := qemu.FindKernel(testrig.Kernel(t, "cloud"))
 	if err != nil {
-		testrig.Lacks(t, "Debian's cloud kernel, unpacked in $CHURN_TEST_KERNELS/cloud")
+		t.Fatal(err)
 	}
 	r := &relayRig{TB: t, dir: testrig.MemoryFolder(t)}
 	password := bytes.TrimSpace(r.output("busybox", "mkpasswd", "-m", "md5", boardPassword))
