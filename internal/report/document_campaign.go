@@ -1,7 +1,6 @@
 package report
 
 import (
-	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -59,7 +58,7 @@ func OfCampaign(r *campaign.Result) *Document {
 func Unfinished(r *campaign.Result) error {
 	switch {
 	case r.Error != "":
-		return errors.New(r.Error)
+		return fmt.Errorf("the campaign stopped after %d of its %s: %s", r.Cuts, verdict.Count(r.Planned, "cut"), clip(r.Error))
 	case r.Verdict == campaign.Incomplete:
 		return fmt.Errorf("the campaign has made %d of its %s\nrun its command again to resume", r.Cuts, verdict.Count(r.Planned, "cut"))
 	}
