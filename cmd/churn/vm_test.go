@@ -177,6 +177,10 @@ func vmExposesALyingDrive(u *vmUser) {
 func vmFindsDamage(u *vmUser) {
 	u.ends(u.cut(1, "ext4"), 0)
 	before := u.path("out/machine/before.img")
+	s := u.start("sweep", "--vm", "--states", "10", "--log", "out/machine/writes.log", "--base", before)
+	if r := u.swept(u.ends(s, 0)); r.States != 10 || s.has("no mark in the log") {
+		u.Errorf("the sweep of a cycle: %s", s.Bytes())
+	}
 	damage := func(command string) {
 		testrig.Run(u, "cp", u.path("out/machine/disk.img"), before)
 		testrig.Run(u, "truncate", "-s0", u.path("out/machine/writes.log"))
@@ -193,8 +197,9 @@ func vmFindsDamage(u *vmUser) {
 		u.Errorf("the saved image does not show the damage:\n%s", out)
 	}
 	damage("clri <2>")
-	if u.ends(u.cut(3, "ext4"), 1); u.campaign().Kinds[verdict.Unmountable] != 1 {
-		u.Errorf("%+v", u.campaign())
+	u.ends(u.cut(3, "ext4", "--keep-going"), 1)
+	if r := u.campaign(); r.Kinds[verdict.Unmountable] != 1 || r.Cuts != 3 {
+		u.Errorf("%+v", r)
 	}
 }
 

@@ -234,7 +234,7 @@ func (c *Campaign) record(ctx context.Context, found Inspection, counted bool, t
 	open := cmp.Or(c.state.Resume.Open, &attempt{Began: time.Now()})
 	cycle := Cycle{
 		Number: c.last.Number + 1, Outcome: Passed, Counted: counted, Began: open.Began,
-		Recovery: found.Recovery, StructureChecked: found.StructureChecked, Findings: found.findings(),
+		Recovery: found.Recovery, StructureChecked: found.StructureChecked, Findings: found.findings(), InFlight: found.InFlight,
 	}
 	if c.state.Resume.Open != nil {
 		cycle.Acknowledged = c.witness.acknowledged()

@@ -85,6 +85,8 @@ type Inspection struct {
 	StructureChecked bool
 	Recovery         Recovery
 	KernelLog        string
+	// InFlight is what the machine itself saw the cut interrupt, if anything.
+	InFlight string
 }
 
 // Recovery says whether the kernel had to recover the volume. The zero value

@@ -9,6 +9,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/churn-project/churn/internal/blockdev"
@@ -17,6 +19,7 @@ import (
 	"github.com/churn-project/churn/internal/trace"
 	"github.com/churn-project/churn/internal/verdict"
 	"github.com/churn-project/churn/internal/volume"
+	"github.com/churn-project/churn/internal/witness"
 )
 
 // The files of a disk. The third can always be made again from the first two.
@@ -38,6 +41,9 @@ type disk struct {
 	dir   string
 	fs    *filesystem.Type
 	model crash.Model
+
+	// unflushed counts the writes that the last cut found waiting for a flush.
+	unflushed int
 
 	log      *os.File
 	recorder atomic.Pointer[blockdev.Recorder]
@@ -74,6 +80,7 @@ func (d *disk) Flush() error {
 
 // rebuild makes the disk what the last cut left, or a new filesystem if there is none.
 func (d *disk) rebuild(ctx context.Context, seed uint64) error {
+	d.unflushed = 0
 	before, err := open(d.path(beforeName))
 	if errors.Is(err, fs.ErrNotExist) {
 		return d.format(ctx)
@@ -100,7 +107,8 @@ func (d *disk) rebuild(ctx context.Context, seed uint64) error {
 		return err
 	}
 	state := recording.Uncut()
-	if len(recording.Marks) > 0 {
+	if n := len(recording.Marks); n > 0 && recording.Marks[n-1].Text == cutMark {
+		d.unflushed = len(recording.Writes) - slices.Max(append(recording.Flushes, 0))
 		state = recording.Cut(rand.New(rand.NewPCG(seed, 0)))
 	}
 	if err := d.Become(ctx, recording.Image(state)); err != nil {
@@ -157,6 +165,9 @@ func (d *disk) record(ctx context.Context) error {
 	d.recorder.Store(r)
 	return cmp.Or(r.Complete(), d.log.Sync())
 }
+
+// mark logs a witness line, so that a sweep of the log can judge durability.
+func (d *disk) mark(l witness.Line) { d.recorder.Load().Mark(strings.TrimSpace(l.String())) }
 
 // stop ends the log, if there is one. No guest may be writing.
 func (d *disk) stop() error {

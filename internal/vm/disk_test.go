@@ -87,8 +87,8 @@ func TestACutKeepsWhatWasFlushedAndMayLoseTheRest(t *testing.T) {
 			t.Errorf("seed %d left %s, and then %s", seed, got, again)
 		}
 	}
-	if len(outcomes) < 3 {
-		t.Errorf("the cuts left only %v", outcomes)
+	if len(outcomes) < 3 || b.unflushed != 3 {
+		t.Errorf("cuts with %d writes unflushed left only %v", b.unflushed, outcomes)
 	}
 }
 

@@ -40,6 +40,7 @@ type Machine struct {
 	launcher *Launcher
 	console  io.Writer
 	disk     *disk
+	hung     time.Duration // how long an inspection may take
 
 	guest *qemu.Guest // nil while the power is off
 	agent *agent.Agent
@@ -67,7 +68,7 @@ func NewMachine(l *Launcher, o Options, bench campaign.Bench) (*Machine, error) 
 		return nil, err
 	}
 	d := &disk{File: memory, dir: bench.Dir, fs: o.Filesystem, model: o.Model}
-	return &Machine{options: o, launcher: l, console: bench.Console, disk: d}, nil
+	return &Machine{options: o, launcher: l, console: bench.Console, disk: d, hung: patience}, nil
 }
 
 func (m *Machine) bootNext(ctx context.Context) {
@@ -126,22 +127,27 @@ func (m *Machine) mount(ctx context.Context) (log string, err error) {
 }
 
 func (m *Machine) Inspect(ctx context.Context, seen campaign.Summary) (found campaign.Inspection, err error) {
-	o := m.options
+	fs := m.options.Filesystem
+	if n := m.disk.unflushed; n > 0 {
+		found.InFlight = verdict.Count(n, "write") + " not yet flushed"
+	}
 	stop := m.watch()
 	err = m.read(ctx, seen, &found)
 	stop()
-	if refusal, ok := errors.AsType[*agent.MountError](err); ok && len(seen) == 0 {
-		return found, fmt.Errorf("a new %s does not mount: %s\n%scheck --mount-options, and that the kernel knows what this mkfs makes", o.Filesystem.Name, refusal.Text, refusal.Log)
-	} else if ok {
-		found.Structure = []verdict.Finding{{Kind: verdict.Unmountable, Symptom: "mount failed", Detail: refusal.Text, Output: refusal.Log}}
-	} else if err != nil {
+	switch refusal, refused := errors.AsType[*agent.MountError](err); {
+	case refused && len(seen) == 0:
+		return found, fmt.Errorf("a new %s does not mount: %s\n%scheck --mount-options, and that the kernel knows what this mkfs makes", fs.Name, refusal.Text, refusal.Log)
+	case refused:
+		found.Structure = []verdict.Finding{{Kind: verdict.Unmountable, Symptom: refusal.Text, Detail: refusal.Text, Output: refusal.Log}}
+		found.StructureChecked = true
+		return found, nil
+	case err != nil:
 		return found, m.blame(err)
-	} else {
-		checking, stop := context.WithTimeout(ctx, patience)
-		defer stop()
-		if found.Structure, _, err = o.Filesystem.Check(checking, m.disk.File.File); errors.Is(err, context.DeadlineExceeded) {
-			err = fmt.Errorf("%s did not finish in %v", o.Filesystem.Checker(), patience)
-		}
+	}
+	checking, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if found.Structure, _, err = fs.Check(checking, m.disk.File.File); errors.Is(err, context.DeadlineExceeded) {
+		err = fmt.Errorf("%s did not finish in %v", fs.Checker(), patience)
 	}
 	found.StructureChecked = err == nil
 	if found.Report != nil {
@@ -183,14 +189,14 @@ func (m *Machine) read(ctx context.Context, seen campaign.Summary, found *campai
 func (m *Machine) watch() (stop func()) {
 	g, done := m.guest, make(chan struct{})
 	go func() {
-		for range patience / time.Second {
+		for range m.hung / time.Second {
 			select {
 			case <-done:
 				return
 			case <-time.After(time.Second):
 			}
 		}
-		g.Kill(&qemu.Crash{Detail: fmt.Sprintf("the guest did not get through its volume in %v", patience), Console: g.LastWords()})
+		g.Kill(&qemu.Crash{Detail: fmt.Sprintf("the guest did not get through its volume in %v", m.hung), Console: g.LastWords()})
 	}()
 	return func() { close(done) }
 }
@@ -224,6 +230,7 @@ func (m *Machine) Write(ctx context.Context, heard func(witness.Line)) error {
 	_, err := m.mount(ctx)
 	if err == nil {
 		_, err = m.agent.Write(ctx, agent.Workload{Wide: m.options.Wide}, func(l witness.Line) bool {
+			m.disk.mark(l)
 			heard(l)
 			return true
 		})
