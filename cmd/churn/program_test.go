@@ -146,7 +146,7 @@ func TestEachPrintedLineIsAnAcknowledgement(t *testing.T) {
 func TestCommandsRunAlikeAndApart(t *testing.T) {
 	t.Parallel()
 	l := newLab(t)
-	const note = `echo "$(id -un) $HOME $PWD" >> "$OLDPWD/seen"; setsid sleep 999 & `
+	const note = `echo "$(id -un) $HOME $PWD" >> "$OLDPWD/seen"; : > /dev/stdout; : > /dev/stderr; setsid sleep 999 & `
 	s := l.churn("sweep", "ext4", "--states", "40", "--out", "evidence", "--setup", note, "--run", note+"touch x", "--verify", note+"mkdir mine && sync .")
 	s.Env = append(s.Env, "SUDO_UID=65534", "SUDO_GID=65534", "SUDO_USER=nobody")
 	s.begin().exits(0).says("not checked: durability")
@@ -178,5 +178,17 @@ func TestSweepOfALargeVolume(t *testing.T) {
 		"--run", "echo new > cfg; sync cfg", "--verify", "test -s cfg && rm big")
 	if got := kinds(r); got != "ext4: rejected; xfs: rejected" || r.Sweeps[1].Answers[verdict.Structure] != sweep.Pass {
 		t.Errorf("got %s", got)
+	}
+}
+
+// The stepped run covers the reset, and the first save of the manifest.
+func TestSweepOfChurnItself(t *testing.T) {
+	t.Parallel()
+	const verify = `out=$(churn verify --witness "$CHURN_ACKED" 2>&1); case $? in 0) exit;; 1) echo "$out"; exit 1;; esac
+		! grep -q ' ack ' "$CHURN_ACKED" && churn reset`
+	r := newLab(t).result(0, "sweep", "ext4,btrfs", "--states", "120", "--setup", "timeout --preserve-status 0.5 churn 9 || :",
+		"--run", "churn reset >&2 && churn 1 --witness -", "--verify", verify)
+	if r.States != 240 || r.Sweeps[0].Answers[verdict.Durability] != sweep.Pass {
+		t.Errorf("got %+v", r.Sweeps[0])
 	}
 }

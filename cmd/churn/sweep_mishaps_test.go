@@ -135,6 +135,9 @@ func TestDamagedEvidenceIsNotBlamedOnTheFilesystem(t *testing.T) {
 	l := newLab(t)
 	l.run(0, "sweep", "ext4,btrfs", "--states", "5", "--out", "both")
 	l.run(2, "replay", "both", "0").says("name one of: both/btrfs, both/ext4")
+	l.run(0, "report", "both")
+	l.sh("rm -r both/btrfs")
+	l.run(2, "report", "both").says("lacks the sweep of btrfs")
 	const flip = `printf x | dd conv=notrunc bs=1 seek=$((4096 * 300 + 9)) of=`
 	for damage, message := range map[string]string{
 		`cp --sparse=never base.img b; mv b base.img; sed -i 's/$/\r/' states.txt result.json`: "",

@@ -95,6 +95,9 @@ func (s *server) execute(c Command, steps *stepper) (ran Ran, err error) {
 	started, _ := os.Getwd()
 	env := []string{"CHURN_DEVICE=" + s.device.Name(), "CHURN_MOUNT=" + Volume}
 	attr := &syscall.ProcAttr{Files: []uintptr{0, uintptr(pipe[1]), uintptr(pipe[1])}, Sys: &syscall.SysProcAttr{Setsid: true, Ptrace: steps != nil}}
+	if c.Recorded {
+		attr.Files[1] = terminalFD
+	}
 	if c.Dir != "" {
 		attr.Dir = filepath.Join(Volume, c.Dir)
 		// A terminal must not bring a pager or colours with it.
@@ -104,11 +107,12 @@ func (s *server) execute(c Command, steps *stepper) (ran Ran, err error) {
 		if u := Invoker(); u != nil {
 			attr.Sys.Credential = &syscall.Credential{Uid: uint32(u.UID), Gid: uint32(u.GID), Groups: u.Groups}
 			env = append(env, "HOME="+u.Home, "USER="+u.Name, "LOGNAME="+u.Name)
+			for _, fd := range attr.Files[1:] { // or "> /dev/stderr" would be denied
+				unix.Fchown(int(fd), u.UID, u.GID)
+			}
 		}
 	}
-	if attr.Env = (&exec.Cmd{Env: append(os.Environ(), env...)}).Environ(); c.Recorded {
-		attr.Files[1] = terminalFD
-	}
+	attr.Env = (&exec.Cmd{Env: append(os.Environ(), env...)}).Environ() // without duplicates
 	pid, err := syscall.ForkExec("/bin/sh", []string{"sh", "-c", c.Line}, attr)
 	if err != nil {
 		return ran, fmt.Errorf("cannot start a shell in %s: %w", cmp.Or(attr.Dir, started), err)

@@ -125,14 +125,11 @@ func (a *app) command() *cli.Command {
 		c.Hidden, c.Usage, c.UsageText = false, "print the script that completes churn's words in a shell", "churn completion bash|zsh|fish|pwsh"
 		c.Metadata = example("source <(churn completion bash)")
 	}
-	root.CustomRootCommandHelpTemplate = rootHelp
+	cli.HelpPrinter = printHelp
 	root.ExitErrHandler = func(context.Context, *cli.Command, error) {} // only main exits
 	root.Walk(func(c *cli.Command) error {
 		c.OnUsageError = usageError
 		a.reports.wrap(c)
-		if c != root {
-			c.CustomHelpTemplate = commandHelp
-		}
 		return nil
 	})
 	return root

@@ -3,10 +3,12 @@ package cli
 import (
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
+	"text/tabwriter"
 
 	"github.com/urfave/cli/v3"
 )
@@ -14,30 +16,39 @@ import (
 // example is the metadata that gives a command's usage row its example.
 func example(line string) map[string]any { return map[string]any{"example": line} }
 
-const helpParts = `{{define "row"}}  {{.UsageText}}
-      {{.Usage}}
-      example: {{index .Metadata "example"}}
-{{end}}{{define "rows"}}{{if .UsageText}}{{template "row" .}}{{end}}{{range .VisibleCommands}}{{template "rows" .}}{{end}}{{end}}` +
-	`{{define "flags"}}
-Flags:{{range .VisibleFlags}}
-  {{.String}}{{end}}{{range .VisiblePersistentFlags}}
-  {{.String}}{{end}}
-{{end}}`
+// printHelp writes the help of a command. It is no template, because a template
+// keeps the linker from dropping unused methods.
+func printHelp(w io.Writer, _ string, command any) {
+	c := command.(*cli.Command)
+	root := c == c.Root()
+	if root {
+		fmt.Fprint(w, "churn tests whether data survives a power cut.\n\n")
+	}
+	fmt.Fprintln(w, "Usage:")
+	printRows(w, c)
+	if root {
+		fmt.Fprint(w, "  churn help, churn <command> help\n      show this, or the flags of one command\n      example: churn verify help\n")
+	} else if c.Description != "" {
+		fmt.Fprintf(w, "\n%s\n", c.Description)
+	}
+	table := tabwriter.NewWriter(w, 1, 8, 2, ' ', 0)
+	fmt.Fprint(table, "\nFlags:\n")
+	for _, f := range slices.Concat(c.VisibleFlags(), c.VisiblePersistentFlags()) {
+		fmt.Fprintf(table, "  %s\n", f)
+	}
+	if table.Flush(); root {
+		fmt.Fprint(w, "\nExit status: 0 checked and nothing wrong, 1 a fault was found, 2 could not do the job.\n")
+	}
+}
 
-const rootHelp = helpParts + `churn tests whether data survives a power cut.
-
-Usage:
-{{template "rows" .}}  churn help, churn <command> help
-      show this, or the flags of one command
-      example: churn verify help
-{{template "flags" .}}
-Exit status: 0 checked and nothing wrong, 1 a fault was found, 2 could not do the job.
-`
-
-const commandHelp = helpParts + `Usage:
-{{template "rows" .}}{{if .Description}}
-{{.Description}}
-{{end}}{{template "flags" .}}`
+func printRows(w io.Writer, c *cli.Command) {
+	if c.UsageText != "" {
+		fmt.Fprintf(w, "  %s\n      %s\n      example: %s\n", c.UsageText, c.Usage, c.Metadata["example"])
+	}
+	for _, sub := range c.VisibleCommands() {
+		printRows(w, sub)
+	}
+}
 
 var unknownFlag = regexp.MustCompile(`not defined: -+(\S+)`)
 

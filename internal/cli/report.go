@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/churn-project/churn/internal/campaign"
 	"github.com/churn-project/churn/internal/report"
@@ -37,14 +35,6 @@ func (a *app) report() *cli.Command {
 				return a.reportCampaign(ctx, args[0])
 			} else if err != nil {
 				return err
-			}
-			for i, s := range r.Sweeps {
-				if name := s.Settings.Filesystem; slices.ContainsFunc(r.Sweeps[:i], func(other *sweep.Sweep) bool { return other.Settings.Filesystem == name }) {
-					return fmt.Errorf("%s holds more than one sweep of %s\nname the folder of one, such as %s", verdict.Name(args[0]), verdict.Name(name), verdict.Name(s.Evidence))
-				}
-			}
-			if i := slices.IndexFunc(r.Sweeps, func(s *sweep.Sweep) bool { return !consistent(s, r.Of(s)) }); i >= 0 {
-				return fmt.Errorf("the evidence in %s is damaged: its verdict, its findings and its states disagree", verdict.Name(r.Sweeps[i].Evidence))
 			}
 			a.reports.ofSweep(r)
 			return a.conclude(r.Verdict, r, a.unlessFiled(func() { report.Sweep(a, r) }))
@@ -92,28 +82,4 @@ func checkEvidence(dir string) error {
 		}
 	}
 	return nil
-}
-
-// consistent reports whether a sweep's answers follow from its findings, and those
-// account for its states.
-func consistent(s *sweep.Sweep, findings []sweep.Finding) bool {
-	found, faults, seen := map[verdict.Kind]bool{}, map[verdict.Question]bool{}, map[verdict.Kind]int{}
-	for _, f := range findings {
-		if found[f.Kind] = true; !f.Permitted {
-			faults[f.Kind.Question()] = true
-		}
-	}
-	for _, o := range s.Timeline.Outcomes {
-		for _, kind := range o.Kinds {
-			if seen[kind]++; !found[kind] {
-				return false
-			}
-		}
-	}
-	for _, q := range []verdict.Question{verdict.Content, verdict.Durability, verdict.Structure} {
-		if faults[q] != (s.Answers[q] == sweep.Fault) {
-			return false
-		}
-	}
-	return s.States > 0 && maps.Equal(seen, s.Kinds) && (s.Verdict == verdict.Pass) == (len(faults) == 0)
 }

@@ -5,9 +5,12 @@
 package filesystem
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
+	"os/exec"
+	"regexp"
 	"slices"
 	"strings"
 )
@@ -62,6 +65,13 @@ func (t *Type) NeedChecker() error { return t.checker.need() }
 
 // Checker returns the name of the program that [Type.Check] runs.
 func (t *Type) Checker() string { return t.checker.program }
+
+// CheckerVersion returns that name, and the version if the program tells it.
+func (t *Type) CheckerVersion() string {
+	path, _ := t.checker.find()
+	out, _ := exec.Command(path, cmp.Or(map[*Type]string{btrfs: "--version"}[t], "-V")).CombinedOutput()
+	return strings.TrimSpace(t.checker.program + " " + string(regexp.MustCompile(`\d+(\.\d+)+`).Find(out)))
+}
 
 // ErrMalformed marks an image whose own description of itself makes no sense.
 // It is a fact about the image, unlike a failed read.

@@ -42,7 +42,8 @@ func (t target) binary() string {
 }
 
 func (t target) compile() error {
-	build := exec.Command("go", "build", "-trimpath", "-buildvcs=true", "-ldflags=-s -w", "-o", t.binary(), "./cmd/churn")
+	// Without text/template, the linker can drop unused methods.
+	build := exec.Command("go", "build", "-tags=urfave_cli_no_template", "-trimpath", "-buildvcs=true", "-ldflags=-s -w", "-o", t.binary(), "./cmd/churn")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+t.goos, "GOARCH="+t.goarch, t.level)
 	if _, err := output(build); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/churn-project/churn/internal/crash"
 	"github.com/churn-project/churn/internal/filesystem"
@@ -175,11 +176,16 @@ func (t *trial) tested() []verdict.Fact {
 	} else if t.story.program {
 		workload = "a program"
 	}
+	var checker string
+	if t.fs != nil && t.Fsck == "" {
+		checker = t.fs.CheckerVersion()
+	}
 	facts := []verdict.Fact{}
 	for _, f := range [][2]string{
-		{"filesystem", t.Filesystem}, {"kernel", t.kernel}, {"size", humanize.IBytes(uint64(t.Size))},
+		{"filesystem", t.Filesystem}, {"kernel", t.kernel}, {"checker", checker}, {"size", humanize.IBytes(uint64(t.Size))},
 		{"mkfs options", t.MkfsOptions}, {"mount options", t.mount.Options}, {"drive", drive}, {"workload", workload},
 		{"--mkfs", t.Mkfs}, {"--mount", t.Mount}, {"--fsck", t.Fsck}, {"--setup", t.Setup}, {"--run", t.Run}, {"--verify", t.Verify},
+		{"date", time.Now().Format(time.DateOnly)},
 	} {
 		if f[1] != "" {
 			facts = append(facts, verdict.Fact{Name: f[0], Value: f[1]})

@@ -24,6 +24,7 @@ var ErrNoEvidence = errors.New("holds no evidence of a sweep")
 type Evidence struct {
 	*Result
 	dir   string
+	named []string // all the filesystems of its command
 	tape  *tape
 	takes takes
 }
@@ -36,7 +37,7 @@ func Open(ctx context.Context, dir string) (*Evidence, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	e := &Evidence{Result: s.Result, dir: dir}
+	e := &Evidence{Result: s.Result, dir: dir, named: s.Named}
 	if e.tape, err = openTape(ctx, filepath.Join(dir, baseName), filepath.Join(dir, logName)); err == nil {
 		err = e.read(s)
 	}
@@ -122,6 +123,9 @@ func (e *Evidence) read(s *stored) error {
 	if n := len(sweep.Timeline.Outcomes); lines.Err() == nil && n != sweep.States {
 		return fmt.Errorf("%s has %d of the %d states", statesName, n, sweep.States)
 	}
+	if lines.Err() == nil && !consistent(sweep, s.Of(sweep)) {
+		return errors.New("its verdict, its findings and its states disagree")
+	}
 	return lines.Err()
 }
 
@@ -143,8 +147,9 @@ func Load(ctx context.Context, dir string) (result *Result, err error) {
 	if _, err := readResult(dir); !errors.Is(err, ErrNoEvidence) || len(dirs) == 0 {
 		dirs = []string{dir}
 	}
-	for _, dir := range dirs {
-		e, err := Open(ctx, dir)
+	var named, found []string
+	for _, part := range dirs {
+		e, err := Open(ctx, part)
 		if err != nil {
 			return nil, err
 		}
@@ -152,8 +157,21 @@ func Load(ctx context.Context, dir string) (result *Result, err error) {
 			result = newResult(e.Command)
 			result.Churn = e.Churn
 		}
+		name := e.Sweeps[0].Settings.Filesystem
+		if slices.Contains(found, name) {
+			return nil, fmt.Errorf("%s holds more than one sweep of %s\nname the folder of one, such as %s", dir, name, part)
+		}
 		result.merge(e.Result)
+		named, found = append(named, e.named...), append(found, name)
 	}
+	for _, name := range named {
+		if dirs[0] != dir && result.Verdict == verdict.Pass && !slices.Contains(found, name) {
+			return nil, fmt.Errorf("%s lacks the sweep of %s, so there is no verdict on the whole\nname the folder of one, such as %s", dir, name, dirs[0])
+		}
+	}
+	slices.SortStableFunc(result.Sweeps, func(a, b *Sweep) int {
+		return slices.Index(named, a.Settings.Filesystem) - slices.Index(named, b.Settings.Filesystem)
+	})
 	return result, nil
 }
 

@@ -36,21 +36,23 @@ const (
 // stored is what result.json holds.
 type stored struct {
 	*Result
-	Format  int    `json:"sweep_evidence"`
-	BaseSum uint32 `json:"base_crc32c"`
-	LogSum  uint32 `json:"log_crc32c"`
+	Format  int      `json:"sweep_evidence"`
+	Named   []string `json:"filesystems"` // all that the command named
+	BaseSum uint32   `json:"base_crc32c"`
+	LogSum  uint32   `json:"log_crc32c"`
 }
 
 // A folder is where evidence goes: that of several sweeps in a folder each.
 type folder struct {
-	path            string // empty until there is one
-	wanted, several bool
-	made            bool
+	path   string // empty until there is one
+	wanted bool
+	named  []string
+	made   bool
 }
 
 // newFolder claims the folder that the user named, if any, before any work.
-func newFolder(path string, several bool) (*folder, error) {
-	f := &folder{path: path, wanted: path != "", several: several}
+func newFolder(path string, named []string) (*folder, error) {
+	f := &folder{path: path, wanted: path != "", named: named}
 	if !f.wanted {
 		return f, nil
 	}
@@ -100,7 +102,7 @@ func (f *folder) place(filesystem string) (string, error) {
 			return "", err
 		}
 	}
-	if !f.several {
+	if len(f.named) == 1 {
 		return f.path, nil
 	}
 	dir := filepath.Join(f.path, filesystem)
@@ -113,7 +115,7 @@ func (f *folder) save(t *tape, r *Result) error {
 	dir, err := f.place(s.Settings.Filesystem)
 	if err == nil {
 		r.locate(dir)
-		err = writeEvidence(dir, t, r)
+		err = writeEvidence(dir, t, stored{Result: r, Format: EvidenceVersion, Named: f.named})
 	}
 	if err != nil {
 		r.locate("")
@@ -153,7 +155,7 @@ func replayCommand(dir, state string, s Settings) string {
 	return line
 }
 
-func writeEvidence(dir string, t *tape, r *Result) (err error) {
+func writeEvidence(dir string, t *tape, s stored) (err error) {
 	var written []string
 	create := func(name string, fill func(*os.File) error) {
 		if path := filepath.Join(dir, name); err == nil {
@@ -162,7 +164,6 @@ func writeEvidence(dir string, t *tape, r *Result) (err error) {
 			}
 		}
 	}
-	s := stored{Result: r, Format: EvidenceVersion}
 	s.BaseSum, s.LogSum, err = t.sums()
 	create(baseName, imageOf(context.Background(), t.base))
 	create(logName, func(f *os.File) error {
@@ -171,7 +172,7 @@ func writeEvidence(dir string, t *tape, r *Result) (err error) {
 	})
 	create(statesName, func(f *os.File) error {
 		w := bufio.NewWriter(f)
-		for _, o := range r.Sweeps[0].Timeline.Outcomes {
+		for _, o := range s.Sweeps[0].Timeline.Outcomes {
 			w.WriteString(o.State)
 			for _, kind := range o.Kinds {
 				w.WriteString(" " + string(kind))

@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/churn-project/churn/internal/build"
@@ -124,4 +125,28 @@ type Outcome struct {
 	State  string
 	Writes int
 	Kinds  []verdict.Kind
+}
+
+// consistent reports whether a sweep's answers follow from its findings, and those
+// account for its states.
+func consistent(s *Sweep, findings []Finding) bool {
+	found, faults, seen := map[verdict.Kind]bool{}, map[verdict.Question]bool{}, map[verdict.Kind]int{}
+	for _, f := range findings {
+		if found[f.Kind] = true; !f.Permitted {
+			faults[f.Kind.Question()] = true
+		}
+	}
+	for _, o := range s.Timeline.Outcomes {
+		for _, kind := range o.Kinds {
+			if seen[kind]++; !found[kind] {
+				return false
+			}
+		}
+	}
+	for _, q := range []verdict.Question{verdict.Content, verdict.Durability, verdict.Structure} {
+		if faults[q] != (s.Answers[q] == Fault) {
+			return false
+		}
+	}
+	return s.States > 0 && maps.Equal(seen, s.Kinds) && (s.Verdict == verdict.Pass) == (len(faults) == 0)
 }

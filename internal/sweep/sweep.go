@@ -79,7 +79,7 @@ func Run(ctx context.Context, o Options) (*Result, error) {
 		}
 		subjects = append(subjects, s)
 	}
-	out, err := newFolder(o.Out, len(subjects) > 1)
+	out, err := newFolder(o.Out, o.Filesystems)
 	if err != nil {
 		return nil, err
 	}
@@ -127,7 +127,9 @@ func (s *subject) sweep(ctx context.Context, t *tape, result *Result, out *folde
 	if stopped != nil && !slices.ContainsFunc(findings, Finding.fault) {
 		return stopped
 	}
-	sweep.NotChecked = append(sweep.NotChecked, t.gaps...)
+	if sweep.NotChecked = append(sweep.NotChecked, t.gaps...); stopped != nil {
+		sweep.NotChecked = append(sweep.NotChecked, "the rest of the states, and whether the findings shrink: the sweep was stopped")
+	}
 	sweep.Seconds = time.Since(began).Round(time.Millisecond).Seconds()
 	result.add(sweep, findings)
 	if out.wanted || len(findings) > 0 {
