@@ -2,6 +2,7 @@ package verify
 
 import (
 	"path"
+	"slices"
 
 	"github.com/churn-project/churn/internal/schedule"
 	"github.com/churn-project/churn/internal/scratch"
@@ -77,6 +78,9 @@ func (r *Report) On(v volume.Info) {
 	r.Volume = &v
 	if allows := v.Allows(); allows != "" && r.Verdict == verdict.Fault {
 		r.Notes = append(r.Notes, allows)
+	}
+	if v.Filesystem == "btrfs" && slices.ContainsFunc(r.Findings, func(f verdict.Finding) bool { return f.Symptom == resurrected }) {
+		r.Notes = append(r.Notes, "btrfs has a known fault that brings a renamed file back on a sound drive: see docs/findings.md")
 	}
 }
 

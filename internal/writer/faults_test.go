@@ -275,6 +275,19 @@ func TestRenameMustBeWhole(t *testing.T) {
 	}
 }
 
+func TestTemporaryFileThatCameBack(t *testing.T) {
+	b := newBench(t, 1)
+	b.run(true, 10, true)
+	b.write("replace/new.tmp", render(b.verify(true).Manifest.Params().Lane(schedule.Replaced).State(5)[2]))
+	for filesystem, notes := range map[string]int{"btrfs": 1, "xfs": 0} {
+		report := b.verify(true)
+		only(t, report, verdict.Lost, "new.tmp is there")
+		if report.On(volume.Info{Filesystem: filesystem}); len(report.Notes) != notes {
+			t.Errorf("on %s: %q", filesystem, report.Notes)
+		}
+	}
+}
+
 // After a repair, the two names of half a rename are hard links to one file.
 func TestHalfARenameIsAFaultAndNotTampering(t *testing.T) {
 	for rounds, names := range map[int][2]string{19: {"f6.bin", "f6.moved"}, 13: {"log/current.log", "log/previous.log"}} {
