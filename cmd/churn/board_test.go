@@ -85,7 +85,7 @@ func boardResumes(o *operator, rig *relayRig) {
 	if log := cycleLog(out, 1, "kernel.log"); !strings.Contains(log, "recovery complete") {
 		o.Errorf("the kernel log:\n%s", log)
 	}
-	if log := cycleLog(out, 1, "console.log"); !strings.Contains(log, "--power-on") || rig.line != nil && !strings.Contains(log, "the board is up") {
+	if log := cycleLog(out, 1, "console.log"); !strings.Contains(log, "--power-on") || rig.line != nil && !strings.Contains(log, "the board has started") {
 		o.Errorf("the console:\n%s", log)
 	}
 	if exec.Command("grep", "-rq", boardPassword, out).Run() == nil {
@@ -133,8 +133,9 @@ func boardDies(o *operator, rig *relayRig) {
 	wantCycles(o, rig.path("forgetful"), "pass fault no-boot")
 }
 
-// BenchmarkBoardOverhead gives what a cycle takes besides the boot, the off time
-// and the random delay. The board is emulated, and its console runs at 115200 baud.
+// BenchmarkBoardOverhead gives what a cycle takes besides the boot up to the
+// login prompt, the off time and the random delay.
+// The board is emulated, at 115200 baud.
 func BenchmarkBoardOverhead(b *testing.B) {
 	for _, link := range []string{"ssh", "serial"} {
 		b.Run(link, func(b *testing.B) {

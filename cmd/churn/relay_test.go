@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -42,7 +43,7 @@ if [ -e /bin/dropbear ]; then
 	ip address add 10.0.2.15/24 dev eth0; ip link set eth0 up
 	dropbear -s -r /etc/hostkey
 fi
-echo "the board is up"
+echo "the board has started"
 while :; do setsid getty -L 115200 ttyS0; done
 `
 
@@ -199,6 +200,9 @@ func (r *relayRig) wireRelay() {
 	}
 	var obeying sync.WaitGroup
 	obeying.Go(func() {
+		// A guest dies with the thread that started it, and a test with mounts of
+		// its own ends whichever thread it gets.
+		runtime.LockOSThread()
 		for orders := bufio.NewScanner(pipes[0]); orders.Scan(); {
 			fmt.Fprintln(pipes[1], r.obey(orders.Text()))
 		}
@@ -264,7 +268,7 @@ func (r *relayRig) watch(guest *exec.Cmd, screen io.Reader) {
 		alive := r.guest == guest
 		if alive && !r.up {
 			booting.Write(text)
-			if r.up = strings.Contains(booting.String(), "the board is up"); r.up {
+			if r.up = strings.Contains(booting.String(), "login: "); r.up {
 				r.events = append(r.events, relayEvent{"up", time.Now()})
 				if r.port != 0 { // any sooner, QEMU would accept connections for a guest that cannot
 					fmt.Fprintf(r.keyboard, "\x01chostfwd_add tcp:127.0.0.1:%d-:22\n\x01c", r.port)

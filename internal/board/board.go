@@ -43,6 +43,7 @@ type Board struct {
 	session  *session
 	greeting greeting
 	site     site
+	prepared bool
 	off      bool // the power has been turned off, or may have been
 	cut      bool // this boot follows a cut
 	stuck    bool // only another boot can help
@@ -90,7 +91,7 @@ func (b *Board) Boot(ctx context.Context, _ uint64) (string, error) {
 		}
 	}
 	for {
-		r, err := b.ask(ctx, request{Verb: survey})
+		r, err := b.ask(ctx, request{Verb: survey, Brief: b.prepared})
 		if b.site = r.Site; err != nil || b.record == nil || b.site.Identity == b.record.Identity || time.Now().After(deadline) {
 			return b.site.Boot, err
 		}

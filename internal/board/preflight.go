@@ -28,6 +28,7 @@ func (b *Board) Prepare(ctx context.Context) (campaign.Subject, error) {
 			return campaign.Subject{}, err
 		}
 	}
+	b.prepared = true
 	v := b.record.Volume
 	s := campaign.Subject{Tested: []campaign.Fact{
 		{Name: "board", Value: cmp.Or(b.site.Model, "unknown")},

@@ -42,7 +42,7 @@ type request struct {
 	Wide    bool          `json:",omitempty"`
 	Witness string        `json:",omitempty"`
 	Check   []byte        `json:",omitempty"`
-	Brief   bool          `json:",omitempty"` // an excerpt of the kernel log will do, if all is well
+	Brief   bool          `json:",omitempty"` // if all is well, the boot id or an excerpt of the kernel log will do
 	Rate    int           `json:",omitempty"` // the most bytes of witness lines a second
 	Limit   time.Duration `json:",omitempty"` // ends a writer that nobody cuts
 	File    []byte        `json:",omitempty"`

@@ -32,8 +32,9 @@ type Serial struct {
 const (
 	// interrupt stops what runs on the console, and brings a prompt.
 	interrupt = "\x03\r"
-	// settled is how long a prompt must stand. Part of a line can look like one.
-	settled = 60 * time.Millisecond
+	// settled is how long a prompt must stand. Part of a line can look like one,
+	// and a USB adapter may hold the rest back for 16 ms.
+	settled = 35 * time.Millisecond
 	// knockLimit is how long a board that is up may take to react.
 	knockLimit = 2 * time.Second
 	// startLimit is how long a login, or the start of churn, may take in silence.

@@ -34,7 +34,8 @@ func system() (boot, kernel, model string, err error) {
 // kernelLog returns the end of the kernel's log, each line behind its level,
 // or "" if this user may not read it.
 func kernelLog() string {
-	log := make([]byte, 1<<20)
+	size, _ := unix.Klogctl(unix.SYSLOG_ACTION_SIZE_BUFFER, nil)
+	log := make([]byte, min(2*max(size, 0), 1<<20)) // with room for the lines' prefixes
 	n, _ := unix.Klogctl(unix.SYSLOG_ACTION_READ_ALL, log)
 	return string(log[:max(n, 0)])
 }

@@ -41,6 +41,9 @@ type job struct {
 func (w worker) do(ctx context.Context, q request) (r reply, err error) {
 	j := &job{worker: w, request: q, dir: string(q.Dir)}
 	if r.Site, err = look(j.dir); err != nil || q.Verb == survey {
+		if q.Brief && r.Site.Identity == q.Expect {
+			r.Site = site{Boot: r.Site.Boot, Identity: q.Expect}
+		}
 		return r, err
 	}
 	j.info = r.Site.Volume
