@@ -35,7 +35,7 @@ func (l lab) path(name string) string { return filepath.Join(l.dir, name) }
 
 func (l lab) churn(args ...string) *session {
 	s := l.prepare(args...)
-	s.Dir, s.Env = l.dir, append(s.Env, "PWD="+l.dir, "TMPDIR="+l.path("tmp"), "PATH="+filepath.Dir(s.Path)+":"+os.Getenv("PATH"))
+	s.Dir, s.Env = l.dir, append(s.Env, "CHURN_DIR=.", "PWD="+l.dir, "TMPDIR="+l.path("tmp"), "PATH="+filepath.Dir(s.Path)+":"+os.Getenv("PATH"))
 	return s
 }
 
