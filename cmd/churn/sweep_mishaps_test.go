@@ -159,3 +159,19 @@ func TestDamagedEvidenceIsNotBlamedOnTheFilesystem(t *testing.T) {
 		l.run(min(2, len(message)), "replay", "copy", "0").says(message)
 	}
 }
+
+// Every later release must read this evidence, and mean the same by its ids.
+func TestEvidenceOfFormat1(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	archive, _ := filepath.Abs("testdata/format1/sweeps.tar.gz")
+	testrig.Run(t, "tar", "-C", l.dir, "-xzf", archive)
+	l.run(1, "report", "evidence/workload").says("judged 12 states").says("3 unmountable")
+	l.run(1, "replay", "evidence/workload", "8").says("LOST")
+	l.run(1, "replay", "evidence/program", "4-3").says("LOST - cfg")
+	l.run(1, "replay", "evidence/program", "28").says("TORN - cfg is empty")
+	l.run(0, "replay", "evidence/workload", "13-15", "--image", "image")
+	if sum := l.sh("sha256sum image"); !strings.HasPrefix(sum, "2a44e0eea2e5f315") {
+		t.Errorf("the image has changed: %s", sum)
+	}
+}

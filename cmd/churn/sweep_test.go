@@ -18,7 +18,7 @@ func TestSweepOfSoundStorageIsQuiet(t *testing.T) {
 	t.Parallel()
 	for args, states := range map[string]int{
 		"ext4": 2000, "ext4 --mount-options data=journal": 2000, "ext4 --mkfs-options -Ofast_commit": 2000, "xfs": 2000, "btrfs": 2000,
-		"ext4 wide": 400, "xfs wide": 300, "btrfs wide": 300,
+		"ext4 wide": 400, "xfs wide": 300,
 		"ext4 --mount-options discard,sync --size 64GiB": 100,
 	} {
 		t.Run(args, func(t *testing.T) {
@@ -38,6 +38,17 @@ func TestSweepOfSoundStorageIsQuiet(t *testing.T) {
 				t.Errorf("left behind:\n%s", left)
 			}
 		})
+	}
+}
+
+// Linux 7.3 has a fault, in docs/findings.md, that some recordings meet.
+func TestWideSweepOfBtrfsFindsNothingNew(t *testing.T) {
+	t.Parallel()
+	r := newLab(t).result(-1, "sweep", "btrfs", "wide", "--states", "300")
+	for _, f := range r.Findings {
+		if f.File != "churn-scratch/replace/new.tmp" || f.Symptom != "resurrected" || !strings.Contains(fmt.Sprint(r.Sweeps[0].Notes), "known fault") {
+			t.Errorf("got %+v", f)
+		}
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/churn-project/churn/internal/filesystem"
 	"github.com/churn-project/churn/internal/schedule"
 	"github.com/churn-project/churn/internal/verdict"
+	"github.com/churn-project/churn/internal/verify"
 	"github.com/churn-project/churn/internal/volume"
 	"github.com/dustin/go-humanize"
 )
@@ -88,8 +89,9 @@ func (t *trial) oracle() Oracle {
 }
 
 func (c *search) summary(y *tally, groups []*group, all bool) (s *Sweep, findings []Finding) {
+	var causes []verdict.Finding
 	for _, g := range groups {
-		findings = append(findings, g.trial.finding(g.Finding, g.state, g.states))
+		findings, causes = append(findings, g.trial.finding(g.Finding, g.state, g.states)), append(causes, g.Finding)
 	}
 	t, timeline := c.trials[0], c.takes.timeline(y.outcomes)
 	s = &Sweep{
@@ -117,6 +119,8 @@ func (c *search) summary(y *tally, groups []*group, all bool) (s *Sweep, finding
 	}
 	if allows := t.allows(); allows != "" && slices.ContainsFunc(findings, Finding.fault) {
 		s.Notes = append(s.Notes, allows)
+	} else {
+		s.Notes = append(s.Notes, verify.KnownFaults(t.Filesystem, causes)...)
 	}
 	return s, findings
 }

@@ -79,9 +79,15 @@ func (r *Report) On(v volume.Info) {
 	if allows := v.Allows(); allows != "" && r.Verdict == verdict.Fault {
 		r.Notes = append(r.Notes, allows)
 	}
-	if v.Filesystem == "btrfs" && slices.ContainsFunc(r.Findings, func(f verdict.Finding) bool { return f.Symptom == resurrected }) {
-		r.Notes = append(r.Notes, "btrfs has a known fault that brings a renamed file back on a sound drive: see docs/findings.md")
+	r.Notes = append(r.Notes, KnownFaults(v.Filesystem, r.Findings)...)
+}
+
+// KnownFaults has a note for findings that a fault in the filesystem can explain.
+func KnownFaults(filesystem string, findings []verdict.Finding) []string {
+	if filesystem == "btrfs" && slices.ContainsFunc(findings, func(f verdict.Finding) bool { return f.Symptom == resurrected }) {
+		return []string{"btrfs has a known fault that brings a renamed file back on a sound drive: see docs/findings.md"}
 	}
+	return nil
 }
 
 // Reached returns how far the disk shows each lane to have got.
