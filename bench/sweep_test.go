@@ -56,12 +56,13 @@ var usual = map[string]struct{ options, checker string }{
 	"ext4": {"loop", "e2fsck -fn"}, "xfs": {"loop,nouuid", "xfs_repair -n -f"}, "btrfs": {"loop", "btrfs check --readonly"},
 }
 
-// usualLoop keeps the evidence of a small sweep, and returns the usual procedure
-// over its states. Their images are made beforehand, at no cost to it.
+// usualLoop keeps the evidence of a sweep, and returns the usual procedure over
+// an even sample of its states. Their images are made beforehand, at no cost to it.
 func (w workshop) usualLoop(filesystem, look string, args ...string) contender {
 	const states = 40
-	w.sweep(append([]string{filesystem, "--out", "evidence", "--states", strconv.Itoa(states)}, args...)...)
-	w.sh(`mkdir mnt; : > acked; while read id _; do "$1" replay evidence $id --image state$((n += 1)); done < evidence/states.txt`, testrig.Churn(w))
+	w.sweep(append([]string{filesystem, "--out", "evidence"}, args...)...)
+	w.sh(`mkdir mnt; : > acked; step=$(($(wc -l < evidence/states.txt) / $2))
+		for id in $(sed -n "0~${step}p" evidence/states.txt | head -$2); do "$1" replay evidence $id --image state$((n += 1)); done`, testrig.Churn(w), strconv.Itoa(states))
 	script := fmt.Sprintf(`export CHURN_ACKED=$PWD/acked; for state in state*; do
 		cp --sparse=always $state image; mount -o %s image mnt; (cd mnt; %s) > /dev/null 2>&1 || :; umount mnt; %s image > /dev/null 2>&1
 	done`, usual[filesystem].options, look, usual[filesystem].checker)
@@ -85,13 +86,13 @@ const readFiles = "cat churn-scratch/*"
 
 func BenchmarkSweep(b *testing.B) {
 	eachFilesystem(b, func(w workshop, filesystem string) {
-		w.compare(func() float64 { return w.sweep(filesystem, "--states", "2000") }, w.usualLoop(filesystem, readFiles, "--operations", "200"))
+		w.compare(func() float64 { return w.sweep(filesystem, "--states", "2000") }, w.usualLoop(filesystem, readFiles, "--states", "2000"))
 	})
 }
 
 func BenchmarkSweepLog(b *testing.B) {
 	eachFilesystem(b, func(w workshop, filesystem string) {
-		loop := w.usualLoop(filesystem, readFiles, "--operations", "200")
+		loop := w.usualLoop(filesystem, readFiles, "--states", "2000")
 		w.compare(func() float64 {
 			return w.sweep("--log", "evidence/writes.log", "--base", "evidence/base.img", "--states", "2000")
 		}, loop)
@@ -100,10 +101,10 @@ func BenchmarkSweepLog(b *testing.B) {
 
 func BenchmarkSweepVerify(b *testing.B) {
 	const verify = `test "$(sqlite3 db 'pragma integrity_check')" = ok`
-	program := []string{"--setup", "sqlite3 db 'create table t(x)'", "--verify", verify,
+	program := []string{"--states", "1000", "--setup", "sqlite3 db 'create table t(x)'", "--verify", verify,
 		"--run", "for i in $(seq 20); do sqlite3 db 'pragma synchronous=EXTRA; insert into t values(randomblob(3000))'; done"}
 	eachFilesystem(b, func(w workshop, filesystem string) {
-		w.compare(func() float64 { return w.sweep(append([]string{filesystem, "--states", "1000"}, program...)...) },
+		w.compare(func() float64 { return w.sweep(append([]string{filesystem}, program...)...) },
 			w.usualLoop(filesystem, "cd work; "+verify, program...))
 	})
 }

@@ -93,7 +93,7 @@ func TestBoardOutcomes(t *testing.T) {
 			s.Stdout = stdout
 			s.begin().exits(0)
 			var r campaign.Result
-			if err := json.Unmarshal(stdout.Bytes(), &r); err != nil || r.Verdict != verdict.Pass || r.Cuts != 2 || r.Findings == nil || !slices.Contains(r.Tested, campaign.Fact{Name: "workload", Value: "wide"}) {
+			if err := json.Unmarshal(stdout.Bytes(), &r); err != nil || r.Verdict != verdict.Pass || r.Cuts != 2 || r.Findings == nil || !slices.Contains(r.Tested, verdict.Fact{Name: "workload", Value: "wide"}) {
 				d.Errorf("%v: %s", err, stdout.Bytes())
 			}
 			if entries, _ := os.ReadDir(d.dir); len(entries) != 1 {

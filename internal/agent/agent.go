@@ -80,8 +80,9 @@ type request struct {
 	Verify   *verification
 	Run      *Command
 	Check    string // a filesystem
-	Simple   string // the name of a call that takes at most a folder
+	Simple   string // the name of a call that takes at most a folder or a number
 	Dir      string
+	Number   int
 	Continue bool // the answer to a reply that waits for one
 }
 
@@ -141,6 +142,13 @@ func (a *Agent) simple(ctx context.Context, name, dir string) (*reply, error) {
 // Ping returns once the agent answers.
 func (a *Agent) Ping(ctx context.Context) error {
 	_, err := a.simple(ctx, "ping", "")
+	return err
+}
+
+// Pin keeps the agent, and what it starts, to the nth of its processors, counting
+// round. Most of a mount is hand-offs between threads, which are cheapest there.
+func (a *Agent) Pin(ctx context.Context, n int) error {
+	_, err := a.call(ctx, request{Simple: "pin", Number: n}, nil)
 	return err
 }
 
@@ -238,7 +246,7 @@ func (a *Agent) Scrub(ctx context.Context, p *scrub.Progress) (*scrub.Report, er
 	return report, json.Unmarshal(r.JSON, report)
 }
 
-// Check is [filesystem.Type.Check] on the device, which must not be mounted.
+// Check is [filesystem.Type.Check] on the disk, which must not be mounted.
 func (a *Agent) Check(ctx context.Context, t *filesystem.Type) (findings []verdict.Finding, output string, err error) {
 	r, err := a.call(ctx, request{Check: t.Name}, nil)
 	return r.Findings, cmp.Or(r.Texts...), err

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -25,11 +26,12 @@ func Serve(conn io.ReadWriter, device string) error {
 	if err != nil {
 		return err
 	}
-	return serve(conn, f)
+	return serve(conn, f, f)
 }
 
 type server struct {
 	device   *os.File
+	disk     *os.File // the quickest way to read the device
 	out      *gob.Encoder
 	requests chan request
 	log      kernelLog
@@ -37,11 +39,11 @@ type server struct {
 	daemons  []int // the processes that a mount command left
 }
 
-func serve(conn io.ReadWriter, device *os.File) error {
+func serve(conn io.ReadWriter, device, disk *os.File) error {
 	if err := os.MkdirAll(Volume, 0o755); err != nil {
 		return err
 	}
-	s := &server{device: device, out: gob.NewEncoder(conn), requests: make(chan request, 1), log: openKernelLog()}
+	s := &server{device: device, disk: disk, out: gob.NewEncoder(conn), requests: make(chan request, 1), log: openKernelLog()}
 	go func() {
 		for q := range s.requests {
 			r := new(reply)
@@ -79,6 +81,9 @@ func (s *server) answer(q request, r *reply) (err error) {
 	switch q.Simple {
 	case "ping":
 		return nil
+	case "pin":
+		pin(q.Number)
+		return nil
 	case "kernel":
 		var name unix.Utsname
 		err := unix.Uname(&name)
@@ -108,7 +113,7 @@ func (s *server) check(name string, r *reply) error {
 		return err
 	}
 	r.Texts = []string{""}
-	r.Findings, r.Texts[0], err = t.Check(context.Background(), s.device)
+	r.Findings, r.Texts[0], err = t.Check(context.Background(), s.disk)
 	return err
 }
 
@@ -122,6 +127,32 @@ func (s *server) scrub(r *reply) error {
 		r.JSON, err = json.Marshal(report)
 	}
 	return err
+}
+
+// pin does its best: it only makes things quicker.
+func pin(n int) {
+	var allowed, one unix.CPUSet
+	if unix.SchedGetaffinity(0, &allowed) != nil {
+		return
+	}
+	for cpu, skip := 0, n%allowed.Count(); one.Count() == 0; cpu++ {
+		if allowed.IsSet(cpu) {
+			if skip--; skip < 0 {
+				one.Set(cpu)
+			}
+		}
+	}
+	threads, _ := os.ReadDir("/proc/self/task")
+	for _, thread := range threads {
+		id, _ := strconv.Atoi(thread.Name())
+		unix.SchedSetaffinity(id, &one)
+		if policy, err := unix.SchedGetAttr(id, 0); err == nil && policy.Policy == unix.SCHED_NORMAL {
+			policy.Policy = unix.SCHED_BATCH // a thread that wakes waits its turn
+			unix.SchedSetAttr(id, policy, 0)
+		}
+		// Otherwise Go's monitor thread wakes every 20 µs during each system call.
+		os.WriteFile("/proc/"+thread.Name()+"/timerslack_ns", []byte("2000000"), 0)
+	}
 }
 
 // every calls f at intervals. Once stop has returned, f is not running.

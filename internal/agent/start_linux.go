@@ -175,8 +175,11 @@ func local(served bool) error {
 	if err != nil {
 		return err
 	}
-	disk.Close()
-	return serve(conn, device)
+	if served { // only the device has a cache
+		disk.Close()
+		disk = device
+	}
+	return serve(conn, device, disk)
 }
 
 // isolate keeps the agent's mounts from the rest of the machine.

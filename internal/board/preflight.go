@@ -30,7 +30,7 @@ func (b *Board) Prepare(ctx context.Context) (campaign.Subject, error) {
 	}
 	b.prepared = true
 	v := b.record.Volume
-	s := campaign.Subject{Tested: []campaign.Fact{
+	s := campaign.Subject{Tested: []verdict.Fact{
 		{Name: "board", Value: cmp.Or(b.site.Model, "unknown")},
 		{Name: "kernel", Value: b.site.Kernel},
 		{Name: "churn on the board", Value: b.greeting.Build.String()},
@@ -40,7 +40,7 @@ func (b *Board) Prepare(ctx context.Context) (campaign.Subject, error) {
 		{Name: "write cache", Value: cmp.Or(v.WriteCache, "unknown")},
 	}}
 	if now := b.site.Volume; b.site.Identity == b.record.Identity && !now.ReadOnly && now.Options != v.Options {
-		s.Tested = append(s.Tested, campaign.Fact{Name: "mount options", Value: now.Options})
+		s.Tested = append(s.Tested, verdict.Fact{Name: "mount options", Value: now.Options})
 	}
 	if b.Check == "" {
 		s.NotChecked = []string{"structure, because no --check command was given"}

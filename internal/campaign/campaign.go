@@ -24,7 +24,7 @@ type Options struct {
 	Workload string
 	// Settings are everything that decides what is tested. A campaign is only
 	// resumed with the same ones; the other options may change.
-	Settings []Fact
+	Settings []verdict.Fact
 	Command  string
 	// Dir is the evidence folder. Without it, one is named after the settings.
 	Dir       string
@@ -120,7 +120,7 @@ func (c *Campaign) load() (err error) {
 		return err
 	}
 	s.Planned, s.Command, s.Evidence, s.Error = o.Cuts, o.Command, c.folder.dir, ""
-	s.Tested = union(s.Tested, []Fact{{"churn", build.This().String()}, {"workload", o.Workload}})
+	s.Tested = union(s.Tested, []verdict.Fact{{Name: "churn", Value: build.This().String()}, {Name: "workload", Value: o.Workload}})
 	s.conclude()
 	if err := c.folder.save(s); err != nil {
 		return err

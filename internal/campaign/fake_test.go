@@ -91,7 +91,7 @@ func (m *fake) Boot(ctx context.Context, seed uint64) (string, error) {
 }
 
 func (m *fake) Prepare(ctx context.Context) (Subject, error) {
-	return Subject{Tested: []Fact{{"drive", "a counter"}}, NotChecked: []string{"structure"}}, m.enter(ctx, "Prepare")
+	return Subject{Tested: []verdict.Fact{{Name: "drive", Value: "a counter"}}, NotChecked: []string{"structure"}}, m.enter(ctx, "Prepare")
 }
 
 func (m *fake) Inspect(ctx context.Context, seen Summary) (found Inspection, err error) {
@@ -193,7 +193,7 @@ func failing(method string, n int, err error) func(context.Context, string) erro
 
 func options(dir string, cuts int) Options {
 	return Options{
-		Machine: "board", Workload: "rotation", Settings: []Fact{{"--dir", "/mnt"}}, Command: "churn cut board",
+		Machine: "board", Workload: "rotation", Settings: []verdict.Fact{{Name: "--dir", Value: "/mnt"}}, Command: "churn cut board",
 		Dir: dir, Cuts: cuts, Seed: 7, MaxDelay: 200 * time.Millisecond, OffTime: 3 * time.Second, Patience: time.Minute,
 	}
 }

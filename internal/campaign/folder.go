@@ -151,7 +151,7 @@ func plain(text []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(text, [
 func (r Result) blank() Result {
 	b := Result{
 		Findings: []Finding{}, Outcomes: map[Outcome]int{}, Kinds: map[verdict.Kind]int{}, Notes: []string{},
-		Tested: append([]Fact{}, r.Tested...), NotChecked: append([]string{}, r.NotChecked...),
+		Tested: append([]verdict.Fact{}, r.Tested...), NotChecked: append([]string{}, r.NotChecked...),
 		Machine: r.Machine, Planned: r.Planned, Settings: r.Settings, Command: r.Command, Seed: r.Seed, Began: r.Began, Error: r.Error,
 	}
 	b.conclude()

@@ -70,7 +70,7 @@ func TestFoldersThatAreRefused(t *testing.T) {
 		complete(t, options(dir, 1), new(fake))
 		for reason, change := range map[string]func(*Options){
 			"another --dir":   func(o *Options) { o.Settings[0].Value = "/media" },
-			"another --check": func(o *Options) { o.Settings = append(o.Settings, Fact{"--check", "true"}) },
+			"another --check": func(o *Options) { o.Settings = append(o.Settings, verdict.Fact{Name: "--check", Value: "true"}) },
 			"another --seed":  func(o *Options) { o.Seed++ },
 			"another machine": func(o *Options) { o.Machine = "vm" },
 		} {

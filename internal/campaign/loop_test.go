@@ -165,7 +165,7 @@ func TestSummary(t *testing.T) {
 			}
 		}
 		r := complete(t, options(dir, 5), m)
-		if r.InsideOperation != 3 || r.Recoveries != 3 || r.RecoveryUnknown != 1 || r.Acknowledged != m.done || !slices.Contains(r.Tested, Fact{"drive", "a counter"}) || len(r.NotChecked) != 1 {
+		if r.InsideOperation != 3 || r.Recoveries != 3 || r.RecoveryUnknown != 1 || r.Acknowledged != m.done || !slices.Contains(r.Tested, verdict.Fact{Name: "drive", Value: "a counter"}) || len(r.NotChecked) != 1 {
 			t.Errorf("%+v", r)
 		}
 		wantFile(t, dir, 4, consoleName, "boot 4\n")

@@ -64,15 +64,9 @@ type Bench struct {
 // A Subject is what a machine knows of the thing under test.
 type Subject struct {
 	// Tested names the kernel, the filesystem, its options, the drive and so on.
-	Tested []Fact
+	Tested []verdict.Fact
 	// NotChecked has a sentence for each thing that the machine cannot tell.
 	NotChecked []string
-}
-
-// A Fact is one named part of a description.
-type Fact struct {
-	Name  string `json:"name"`
-	Value string `json:"value"`
 }
 
 // An Inspection is the state of the volume after a boot.

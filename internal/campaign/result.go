@@ -100,16 +100,16 @@ type Result struct {
 	// given only if there were cuts and none did.
 	FailureBound float64 `json:"failure_bound,omitempty"`
 
-	Tested     []Fact   `json:"tested"`
-	NotChecked []string `json:"not_checked"`
-	Notes      []string `json:"notes"`
+	Tested     []verdict.Fact `json:"tested"`
+	NotChecked []string       `json:"not_checked"`
+	Notes      []string       `json:"notes"`
 	// Settings are what a command must repeat to resume the campaign.
-	Settings []Fact    `json:"settings"`
-	Command  string    `json:"command"`
-	Seed     uint32    `json:"seed"`
-	Began    time.Time `json:"began"`
-	Seconds  float64   `json:"seconds"` // that the cycles took
-	Evidence string    `json:"evidence"`
+	Settings []verdict.Fact `json:"settings"`
+	Command  string         `json:"command"`
+	Seed     uint32         `json:"seed"`
+	Began    time.Time      `json:"began"`
+	Seconds  float64        `json:"seconds"` // that the cycles took
+	Evidence string         `json:"evidence"`
 	// Error says why the campaign stopped, if that was neither its end nor a fault.
 	Error string `json:"error,omitempty"`
 

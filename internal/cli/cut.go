@@ -49,7 +49,7 @@ func cutOptions(c *cli.Command, wide bool) (campaign.Options, error) {
 		Dir: c.String("out"), Cuts: c.Int("cuts"), KeepGoing: c.Bool("keep-going"), Seed: c.Uint32("seed"),
 		MaxDelay: c.Duration("max-delay"), Patience: 2 * time.Minute,
 	}
-	o.Settings = []campaign.Fact{{Name: "workload", Value: o.Workload}, {Name: "--max-delay", Value: o.MaxDelay.String()}}
+	o.Settings = []verdict.Fact{{Name: "workload", Value: o.Workload}, {Name: "--max-delay", Value: o.MaxDelay.String()}}
 	switch {
 	case o.Cuts < 1 || o.Cuts > campaign.MaxCuts:
 		return o, fmt.Errorf("--cuts must be from 1 to %d, not %d", campaign.MaxCuts, o.Cuts)

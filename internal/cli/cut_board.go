@@ -65,7 +65,7 @@ func (a *app) cutBoard() *cli.Command {
 			o.Command, o.OffTime, o.Patience = verdict.Quote(withoutPassword(commandLine())...), b.OffTime, b.CheckLimit
 			for _, flag := range []string{"ssh", "serial", "dir", "power-off", "power-on", "check"} {
 				if c.String(flag) != "" {
-					o.Settings = append(o.Settings, campaign.Fact{Name: "--" + flag, Value: verdict.Printable(c.String(flag))})
+					o.Settings = append(o.Settings, verdict.Fact{Name: "--" + flag, Value: verdict.Printable(c.String(flag))})
 				}
 			}
 			return a.cut(ctx, o, func(bench campaign.Bench) (campaign.Machine, error) { return board.New(b, bench) })

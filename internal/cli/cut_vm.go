@@ -98,7 +98,7 @@ func (a *app) cutVM() *cli.Command {
 			if err != nil {
 				return err
 			}
-			o.Settings = append(o.Settings, []campaign.Fact{
+			o.Settings = append(o.Settings, []verdict.Fact{
 				{Name: "filesystem", Value: v.Filesystem.Name}, {Name: "kernel", Value: kernel},
 				{Name: "--drive", Value: string(v.Model.Drive)}, {Name: "--mount-options", Value: v.MountOptions},
 			}...)

@@ -12,7 +12,6 @@ import (
 	"slices"
 	"strings"
 	"syscall"
-	"time"
 )
 
 // A tool is a program, and the Debian package that has it.
@@ -44,30 +43,21 @@ type run struct {
 // maxText bounds the memory that a tool's output takes.
 const maxText = 16 << 20
 
-type capture struct {
-	text     strings.Builder
-	overflow bool
-}
-
-func (c *capture) Write(p []byte) (int, error) {
-	if c.overflow = c.overflow || c.text.Len()+len(p) > maxText; !c.overflow {
-		c.text.Write(p)
-	}
-	return len(p), nil
-}
-
 // on runs the tool with the image as its last argument.
 func (t tool) on(ctx context.Context, image *os.File, args []string) (run, error) {
 	path, err := t.find()
 	if err != nil {
 		return run{}, err
 	}
-	var out capture
+	out, err := outputFile()
+	if err != nil {
+		return run{}, err
+	}
+	defer out.Close()
 	cmd := exec.CommandContext(ctx, path, slices.Concat(args, []string{imagePath})...)
 	cmd.ExtraFiles = []*os.File{image}
 	cmd.Env = append(os.Environ(), "LC_ALL=C")
-	cmd.Stdout, cmd.Stderr = &out, &out
-	cmd.WaitDelay = time.Second
+	cmd.Stdout, cmd.Stderr = out, out
 	bind(cmd)
 	runtime.LockOSThread() // the parent whose death kills the tool is this thread
 	defer runtime.UnlockOSThread()
@@ -81,8 +71,10 @@ func (t tool) on(ctx context.Context, image *os.File, args []string) (run, error
 	if killed(cmd.ProcessState) {
 		return run{}, fmt.Errorf("%s was stopped from outside (%s)\nif it ran out of memory, the kernel log says so", t.program, cmd.ProcessState)
 	}
-	text := strings.ReplaceAll(out.text.String(), imagePath, "volume")
-	return run{cmd.ProcessState.ExitCode(), cmd.ProcessState.String(), text, out.overflow}, nil
+	written, _ := out.Seek(0, io.SeekCurrent)
+	text := make([]byte, written)
+	_, err = out.ReadAt(text, 0)
+	return run{cmd.ProcessState.ExitCode(), cmd.ProcessState.String(), strings.ReplaceAll(string(text), imagePath, "volume"), written > maxText}, err
 }
 
 // maxOutput bounds the output that is kept as evidence.

@@ -163,7 +163,7 @@ func withText(text string) []*Document {
 	one.Settings.Filesystem, one.Settings.Drive, one.Answers[verdict.Structure], one.Evidence = text, crash.Drive(text), sweep.Answer("a"+text), texts[0]
 	one.Tested, one.NotChecked, one.Notes, one.Temporary = []verdict.Fact{{Name: text, Value: texts[0]}}, texts, texts, texts
 	c := madeUpCampaign(2, 2, campaign.Cycle{Number: 1, Outcome: campaign.Outcome("o" + text), InFlight: texts[0], Recovery: campaign.Recovery(text), Error: texts[0], Findings: []verdict.Finding{f, f}})
-	c.Machine, c.Command, c.Evidence, c.Tested, c.NotChecked, c.Notes = text, texts[0], texts[0], []campaign.Fact{{Name: text, Value: texts[0]}}, texts, texts
+	c.Machine, c.Command, c.Evidence, c.Tested, c.NotChecked, c.Notes = text, texts[0], texts[0], []verdict.Fact{{Name: text, Value: texts[0]}}, texts, texts
 	all := []*Document{OfSweep(s), OfCampaign(c)}
 	for _, d := range all {
 		d.Stopped(errors.New(texts[0]))

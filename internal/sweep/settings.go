@@ -74,7 +74,7 @@ func (s *subject) budget() int {
 	case s.Run != "" || len(s.Judging()) > 0:
 		return 500
 	}
-	return cmp.Or(map[string]int{"xfs": 2000, "btrfs": 2500}[s.Filesystem], 3000)
+	return cmp.Or(map[string]int{"xfs": 1600, "btrfs": 2000}[s.Filesystem], 2800)
 }
 
 // A subject is one filesystem to sweep, with the defaults filled in.

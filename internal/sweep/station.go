@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 // A station is a disk that holds one state at a time, and an agent to mount it.
 type station struct {
 	*subject
+	number  int
 	file    *blockdev.File
 	overlay *blockdev.Overlay // in place of file, for a state too large to copy
 	agent   *agent.Agent      // nil until it is needed, and once it has died
@@ -71,8 +73,12 @@ func (st *station) load(ctx context.Context, image crash.Image) (err error) {
 	} else if err := st.file.Become(ctx, image); err != nil {
 		return fmt.Errorf("cannot build a state: %w", err)
 	}
-	if st.agent == nil {
-		st.agent, err = st.start(ctx, drive)
+	if st.agent != nil {
+		return nil
+	}
+	// With few jobs, a command may be counting on all the processors.
+	if st.agent, err = st.start(ctx, drive); err == nil && !st.VM && st.Jobs >= 2*runtime.NumCPU() {
+		err = st.agent.Pin(ctx, st.number)
 	}
 	return err
 }
@@ -126,10 +132,10 @@ func (st *station) check(ctx context.Context) (findings []verdict.Finding, err e
 		return nil, nil
 	}
 	err = st.limited(ctx, st.fs.Checker(), func(ctx context.Context) (err error) {
-		if st.overlay != nil {
-			findings, _, err = st.agent.Check(ctx, st.fs)
-		} else {
+		if st.VM { // the guest has no checker
 			findings, _, err = st.fs.Check(ctx, st.file.File)
+		} else {
+			findings, _, err = st.agent.Check(ctx, st.fs)
 		}
 		return err
 	})
@@ -158,7 +164,7 @@ func (c *crew) first() *station { return c.hire(1)[0] }
 
 func (c *crew) hire(n int) []*station {
 	for len(c.stations) < n {
-		c.stations = append(c.stations, &station{subject: c.subject})
+		c.stations = append(c.stations, &station{subject: c.subject, number: len(c.stations)})
 	}
 	return c.stations[:n]
 }

@@ -110,7 +110,7 @@ func (m *Machine) Boot(ctx context.Context, seed uint64) (string, error) {
 func (m *Machine) Prepare(context.Context) (campaign.Subject, error) {
 	o := m.options
 	kernel, err := m.launcher.Kernel(o.Filesystem)
-	s := campaign.Subject{Tested: []campaign.Fact{
+	s := campaign.Subject{Tested: []verdict.Fact{
 		{Name: "kernel", Value: kernel},
 		{Name: "machine", Value: m.launcher.Machine()},
 		{Name: "filesystem", Value: fmt.Sprintf("%s of %d MiB, mounted with %s", o.Filesystem.Name, o.Filesystem.Size>>20, cmp.Or(o.MountOptions, "defaults"))},
