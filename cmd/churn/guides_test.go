@@ -16,10 +16,10 @@ import (
 
 func sweeps(r *reader) { testrig.NeedMounts(r, "mkfs.ext4", "mkfs.xfs", "mkfs.btrfs", "fuse2fs") }
 
-// readme leaves the build and the tests to .ci/run, which has done the one and is doing the other.
+// readme has the build that the tests have made, and does not start them again.
 func readme(r *reader) {
 	sweeps(r)
-	r.skip, r.replace = []string{"go build", "go test"}, []string{"churn 5 ", "churn 1 ", "~/churn.log", testrig.MemoryFolder(r) + "/churn.log"}
+	r.skip, r.replace = []string{"go test"}, []string{"go build ./cmd/churn", "cp " + testrig.Churn(r) + " .", "churn 5 ", "churn 1 "}
 }
 
 func readPage(t *testing.T, name string) string {

@@ -10,9 +10,6 @@ import (
 	"github.com/urfave/cli/v3"
 )
 
-// structure returns the commands that look at a volume as a whole.
-func (a *app) structure() []*cli.Command { return []*cli.Command{a.check(), a.scrub()} }
-
 func (a *app) check() *cli.Command {
 	return &cli.Command{
 		Name:      "check",

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -100,9 +99,10 @@ func Definition() *cli.Command { return new(app).command() }
 
 func (a *app) command() *cli.Command {
 	root := a.run()
-	root.Commands = slices.Concat(
-		[]*cli.Command{a.verify(), a.tear(), a.reset(), a.background(), a.status(), a.stop()},
-		a.structure(), []*cli.Command{a.sweep(), a.replay()}, a.cuts(), []*cli.Command{a.report(), a.version()})
+	root.Commands = []*cli.Command{
+		a.verify(), a.tear(), a.reset(), a.background(), a.status(), a.stop(),
+		a.check(), a.scrub(), a.sweep(), a.replay(), a.cut(), a.report(), a.version(),
+	}
 	root.Flags = append(root.Flags,
 		&cli.BoolFlag{Name: "json", Usage: "print one JSON object, and nothing else, on standard output", Destination: &a.json},
 		&cli.BoolFlag{Name: "version", Local: true, Hidden: true})

@@ -16,9 +16,8 @@ import (
 	"github.com/urfave/cli/v3"
 )
 
-// cuts returns the commands that cut a machine's power.
-func (a *app) cuts() []*cli.Command {
-	return []*cli.Command{{
+func (a *app) cut() *cli.Command {
+	return &cli.Command{
 		Name:     "cut",
 		Usage:    "cut a machine's power again and again, and verify after each boot",
 		Commands: []*cli.Command{a.cutVM(), a.cutBoard(), a.onBoard()},
@@ -28,13 +27,13 @@ func (a *app) cuts() []*cli.Command {
 			}
 			return unknown(c, "machine", c.Args().First(), "vm", "board")
 		},
-	}}
+	}
 }
 
 // cutFlags returns the flags of every kind of campaign, with this kind's defaults.
 func cutFlags(cuts int, maxDelay time.Duration) []cli.Flag {
 	return append([]cli.Flag{
-		&cli.IntFlag{Name: "cuts", Usage: "make `N` cuts", Value: cuts, Config: cli.IntegerConfig{Base: 10}},
+		&cli.IntFlag{Name: "cuts", Usage: "make `N` cuts", Value: cuts, Config: decimal},
 		&cli.StringFlag{Name: "out", Usage: "keep the results and the evidence in `FOLDER`, and resume from there", DefaultText: "churn-cut-*, named after the command", TakesFile: true},
 		&cli.BoolFlag{Name: "keep-going", Usage: "after a fault, save the evidence, start afresh and go on"},
 		&cli.DurationFlag{Name: "max-delay", Usage: "cut at a random moment up to `TIME` after the first acknowledgement", Value: maxDelay},
@@ -72,9 +71,9 @@ func workloadName(wide bool) string {
 	return "rotation"
 }
 
-// cut runs a campaign on the machine that build returns, and gives the answer.
+// campaign runs one on the machine that build returns, and gives the answer.
 // Build is not called if there is nothing left to do.
-func (a *app) cut(ctx context.Context, o campaign.Options, build func(campaign.Bench) (campaign.Machine, error)) error {
+func (a *app) campaign(ctx context.Context, o campaign.Options, build func(campaign.Bench) (campaign.Machine, error)) error {
 	var status atomic.Value
 	var made int
 	status.Store("")

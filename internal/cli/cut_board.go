@@ -68,7 +68,7 @@ func (a *app) cutBoard() *cli.Command {
 					o.Settings = append(o.Settings, verdict.Fact{Name: "--" + flag, Value: verdict.Printable(c.String(flag))})
 				}
 			}
-			return a.cut(ctx, o, func(bench campaign.Bench) (campaign.Machine, error) { return board.New(b, bench) })
+			return a.campaign(ctx, o, func(bench campaign.Bench) (campaign.Machine, error) { return board.New(b, bench) })
 		},
 	}
 }

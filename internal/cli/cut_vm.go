@@ -102,7 +102,7 @@ func (a *app) cutVM() *cli.Command {
 				{Name: "filesystem", Value: v.Filesystem.Name}, {Name: "kernel", Value: kernel},
 				{Name: "--drive", Value: string(v.Model.Drive)}, {Name: "--mount-options", Value: v.MountOptions},
 			}...)
-			return a.cut(ctx, o, func(bench campaign.Bench) (campaign.Machine, error) { return vm.NewMachine(l, v, bench) })
+			return a.campaign(ctx, o, func(bench campaign.Bench) (campaign.Machine, error) { return vm.NewMachine(l, v, bench) })
 		},
 	}
 }

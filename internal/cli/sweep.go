@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -94,7 +93,7 @@ func judging(c *cli.Command) (sweep.Commands, sweep.Rig, error) {
 }
 
 func sweepOptions(c *cli.Command) (o sweep.Options, err error) {
-	o = sweep.Options{Log: c.String("log"), Base: c.String("base"), Out: c.String("out"), Command: verdict.Quote(append([]string{"churn"}, os.Args[1:]...)...)}
+	o = sweep.Options{Log: c.String("log"), Base: c.String("base"), Out: c.String("out"), Command: verdict.Quote(commandLine()...)}
 	o.Settings = sweep.Settings{
 		MkfsOptions: c.String("mkfs-options"), MountOptions: c.String("mount-options"), Operations: c.Int("operations"),
 		Budget: c.Int("states"), Seed: c.Uint64("seed"), AllowLost: c.IsSet("allow"), Model: crash.Model{Drive: crash.Drive(c.String("drive"))},
