@@ -34,6 +34,7 @@ type story struct {
 	steps   []int // the writes before each step
 	resaved []string
 	exit    int // the place of that mark, or -1
+	again   int // the marks that belong to an earlier run
 	text    []byte
 	textEnd []int // for each number of marks, where the last whole line ends
 	lines   []sighting
@@ -63,7 +64,7 @@ func newStory(marks []crash.Mark) *story {
 		case markRun:
 			s.program = true
 		case markAgain:
-			s.text, s.exit, end = nil, -1, 0
+			s.text, s.exit, s.again, end = nil, -1, i+1, 0
 		case markStep:
 			s.steps = append(s.steps, m.Writes)
 		case markExit:
@@ -96,7 +97,7 @@ func (s *story) exited(marks int) bool { return s.exit >= 0 && s.exit < marks }
 
 // printed returns the whole lines that a program had printed, or the marks of a
 // log from elsewhere.
-func (s *story) printed(marks int) []byte { return s.text[:s.textEnd[marks]] }
+func (s *story) printed(marks int) []byte { return s.text[:s.textEnd[max(marks, s.again)]] }
 
 // lastPrinted returns how many lines that is, and the last of them.
 func (s *story) lastPrinted(marks int) (int, string) {
