@@ -23,6 +23,8 @@ import (
 // comes straight after it, it must print those lines, give or take the numbers.
 var pages = map[string]func(*reader){
 	"docs/by-hand.md":     byHand,
+	"docs/relay.md":       relayGuide,
+	"docs/vm.md":          vmGuide,
 	"README.md":           readme,
 	"docs/programs.md":    sweeps,
 	"docs/filesystems.md": sweeps,

@@ -22,6 +22,23 @@ func readme(r *reader) {
 	r.skip, r.replace = []string{"go test"}, []string{"go build ./cmd/churn", "cp " + testrig.Churn(r) + " .", "churn 5 ", "churn 1 "}
 }
 
+// relayGuide has a desk for the board. Its other blocks are parts of commands.
+func relayGuide(r *reader) {
+	d := newDesk(r.T)
+	r.provide("ssh", `exec `+d.rig+`/ssh "$@"`)
+	r.provide("uhubctl", `exec `+d.rig+`/$6`)
+	r.replace = []string{"root@board", "desk.invalid", "/mnt/sd", d.card, "--cuts 1000", "--cuts 2 --off-time 10ms --max-delay 10ms"}
+	r.skip = []string{"--check", "cycles/"}
+}
+
+// vmGuide leaves the downloads to .ci/run.
+func vmGuide(r *reader) {
+	testrig.Need(r, "qemu-system-x86_64", "mkfs.ext4")
+	r.provide("sudo", ":")
+	r.provide("churn", "exec "+testrig.Churn(r)+` "$@" --accel tcg --kernel `+testrig.Kernel(r, "cloud"))
+	r.replace, r.skip = []string{"--cuts 20", "--cuts 1", "--vm", "--vm --states 3"}, []string{"apt-get"}
+}
+
 func readPage(t *testing.T, name string) string {
 	text, err := os.ReadFile(filepath.Join("../..", name))
 	if err != nil {

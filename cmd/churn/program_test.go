@@ -90,6 +90,7 @@ func TestProgramsThatCannotBeJudged(t *testing.T) {
 		"--setup command exited with status 3\n +why":             {"touch x", "--setup", "echo why; exit 3"},
 		"--run command exited with status 4\n +said\n +why":       {"touch x; echo said; echo why >&2; exit 4"},
 		"--run command did not end within 5s":                     {"touch x; sleep 999", "--timeout", "5s"},
+		`./save: not found\n.*\$OLDPWD/name`:                      {"./save"},
 		"wrote nothing to the volume":                             {"cat cfg"},
 		"filled up":                                               {"cat /dev/zero > big; rm big"},
 		"saved cfg more than once(?s).*--verify":                  {"for i in 1 2; do echo $i > tmp; mv tmp cfg; done"},

@@ -60,6 +60,17 @@ func TestASweepLeavesNothingHoweverItEnds(t *testing.T) {
 	}
 }
 
+func TestASuspendedSweepHasNotHung(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	s := l.churn("sweep", "ext4", "--states", "400", "--jobs", "3", "--timeout", "3s").begin()
+	s.until("the judging", func() bool { return s.over() || len(l.attachments()) == 3 })
+	s.Process.Signal(syscall.SIGSTOP)
+	time.Sleep(4 * time.Second)
+	s.Process.Signal(syscall.SIGCONT)
+	s.exits(0)
+}
+
 func TestQuittingASweepKeepsItsFindings(t *testing.T) {
 	t.Parallel()
 	l := newLab(t)

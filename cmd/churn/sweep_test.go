@@ -188,7 +188,7 @@ func TestSweepReportsAHang(t *testing.T) {
 		t.Run(string(want), func(t *testing.T) {
 			t.Parallel()
 			l := newLab(t)
-			r := l.result(1, append([]string{"sweep", "ext4", "--timeout", "5s", "--jobs", "3", "--states", "60"}, args...)...)
+			r := l.result(1, append([]string{"sweep", "ext4", "--timeout", "3s", "--jobs", "3", "--states", "60"}, args...)...)
 			if f := r.Findings[0]; f.Kind != want || f.Symptom != "hung" || len(l.processes()) > 0 {
 				t.Errorf("got %+v, and the processes %v", r.Findings, l.processes())
 			}

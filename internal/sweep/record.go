@@ -111,6 +111,9 @@ func (st *station) mountSound(ctx context.Context) error {
 	if failed, ok := errors.AsType[*agent.MountError](err); ok {
 		return fmt.Errorf("the new volume does not mount, so check the options: %s\n%s", failed.Text, failed.Log)
 	}
+	if errors.Is(err, syscall.ENODEV) && !st.VM {
+		return fmt.Errorf("%w\nor boot a kernel that has it: --vm", err)
+	}
 	return err
 }
 
@@ -127,6 +130,8 @@ func (s *subject) succeeded(flag string, ran agent.Ran) error {
 		return s.full(ran.Output)
 	case ran.TimedOut:
 		return fmt.Errorf("the %s command %s; give it longer with --timeout\n%s", flag, ran.Failure, ran.Output)
+	case flag != "--mkfs" && strings.HasSuffix(ran.Failure, "status 127"):
+		return fmt.Errorf("the %s command %s\n%sit runs on the volume, with sudo's PATH; a file where you started churn is \"$OLDPWD/name\"", flag, ran.Failure, ran.Output)
 	case ran.Failure != "":
 		return fmt.Errorf("the %s command %s\n%s", flag, ran.Failure, ran.Output)
 	}

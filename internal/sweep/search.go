@@ -33,8 +33,16 @@ type point struct {
 	state crash.State
 }
 
-func (p point) judge(ctx context.Context, st *station) (judgement, error) {
-	return p.trial.judge(ctx, st, p.state, p.trial.Acked(p.state))
+// judge believes a hang only the second time: the first may have been churn
+// itself, suspended or starved.
+func (p point) judge(ctx context.Context, st *station) (j judgement, err error) {
+	for range 2 {
+		j, err = p.trial.judge(ctx, st, p.state, p.trial.Acked(p.state))
+		if err != nil || !slices.ContainsFunc(j.findings, func(f verdict.Finding) bool { return f.Symptom == hung }) {
+			break
+		}
+	}
+	return j, err
 }
 
 // newSearch runs the controls.
@@ -84,10 +92,10 @@ func (c *search) run(ctx context.Context) (*Sweep, []Finding, error) {
 		return nil, nil, fmt.Errorf("shard %d of %d is empty, since there are only %s\nuse fewer shards", c.Shard, c.Shards, verdict.Count(len(chosen), "state"))
 	}
 	y, err := c.judge(ctx, points)
-	if err == nil && c.Verify != "" && c.Jobs > 1 {
+	if err == nil && len(c.Judging()) > 0 && c.Jobs > 1 {
 		var alone bool
 		if alone, err = c.recurs(ctx, y.ordered()); err == nil && !alone {
-			c.notes = append(c.notes, "the --verify command answers differently beside copies of itself, so the states were judged again one at a time; --jobs 1 saves that")
+			c.notes = append(c.notes, "a command answers differently beside copies of itself, so the states were judged again one at a time; --jobs 1 saves that")
 			c.Jobs = 1
 			y, err = c.judge(ctx, points)
 		}
