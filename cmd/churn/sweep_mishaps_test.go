@@ -175,8 +175,11 @@ func TestDamagedEvidenceIsNotBlamedOnTheFilesystem(t *testing.T) {
 func TestEvidenceOfFormat1(t *testing.T) {
 	t.Parallel()
 	l := newLab(t)
-	archive, _ := filepath.Abs("testdata/format1/sweeps.tar.gz")
-	testrig.Run(t, "tar", "-C", l.dir, "-xzf", archive)
+	for _, name := range []string{"sweeps", "campaign"} {
+		testrig.Run(t, "tar", "-C", l.dir, "-xzf", "testdata/format1/"+name+".tar.gz")
+	}
+	l.run(1, "report", "campaign").says("2 of 2 cuts made").says("cycle 2: LOST - churn-scratch/f3.bin is missing").says("6 operations LOST")
+	l.run(0, "sweep", "--log", "campaign/machine/writes.log", "--base", "campaign/machine/before.img", "--states", "10")
 	l.run(1, "report", "evidence/workload").says("judged 12 states").says("3 unmountable")
 	l.run(1, "replay", "evidence/workload", "8").says("LOST")
 	l.run(1, "replay", "evidence/program", "4-3").says("LOST - cfg")
