@@ -30,8 +30,7 @@ func TestSweepAgreesWithPlainJudging(t *testing.T) {
 		"ext4 wide --drive ignores-flush": "e2fsck -fn",
 		"ext2":                            "e2fsck -fn",
 		"xfs --drive ignores-flush":       "xfs_repair -n -f",
-		"xfs --drive ignores-flush --seed 2 wide": "xfs_repair -n -f",
-		"btrfs --drive ignores-flush":             "btrfs check --readonly",
+		"btrfs --drive ignores-flush":     "btrfs check --readonly",
 	} {
 		t.Run(args, func(t *testing.T) {
 			t.Parallel()

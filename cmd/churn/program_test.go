@@ -187,7 +187,7 @@ func TestSweepOfChurnItself(t *testing.T) {
 	t.Parallel()
 	const verify = `out=$(churn verify --witness "$CHURN_ACKED" 2>&1); case $? in 0) exit;; 1) echo "$out"; exit 1;; esac
 		! grep -q ' ack ' "$CHURN_ACKED" && churn reset`
-	r := newLab(t).result(0, "sweep", "ext4,btrfs", "--states", "120", "--setup", "timeout --preserve-status 0.5 churn 9 || :",
+	r := newLab(t).result(0, "sweep", "ext4,xfs", "--states", "120", "--setup", "timeout --preserve-status 0.5 churn 9 || :",
 		"--run", "churn reset >&2 && churn 1 --witness -", "--verify", verify)
 	if r.States != 240 || r.Sweeps[0].Answers[verdict.Durability] != sweep.Pass {
 		t.Errorf("got %+v", r.Sweeps[0])

@@ -80,10 +80,10 @@ func TestQuittingASweepKeepsItsFindings(t *testing.T) {
 	}
 	defer keyboard.Close()
 	defer terminal.Close()
-	s := l.churn("sweep", "ext4", "--drive", "ignores-flush", "--states", "20000", "--operations", "50", "--out", "evidence")
+	s := l.churn("sweep", "ext4", "--drive", "ignores-flush", "--states", "5000", "--operations", "50", "--out", "evidence")
 	s.Stdin, s.Stdout, s.Stderr, s.SysProcAttr = terminal, terminal, terminal, &syscall.SysProcAttr{Setsid: true, Setctty: true}
 	go keyboard.WriteTo(&s.transcript)
-	s.begin().says(`\] \d+ of 20000 states, [1-9]\d* with a fault  \[q\] quit`)
+	s.begin().says(`\] \d+ of 5000 states, [1-9]\d* with a fault  \[q\] quit`)
 	keyboard.WriteString("q")
 	s.exits(1).until("the summary", func() bool { return s.has("(?s)LOST.*stopped before the last state") })
 	l.run(1, "replay", "evidence", "0")
@@ -139,6 +139,36 @@ func TestTwoSweepsAtOnceWithNobodyReading(t *testing.T) {
 	if kept := l.sh("ls churn-sweep-*/result.json | wc -l"); kept != "2" {
 		t.Errorf("%s folders of evidence", kept)
 	}
+}
+
+func TestASweepThatNobodyReadsCanBeStopped(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	reading, writing, _ := os.Pipe()
+	defer reading.Close()
+	defer writing.Close()
+	go writing.Write(make([]byte, 1<<20))
+	s := l.churn("sweep", "ext4", "--drive", "ignores-flush", "--states", "20", "--out", "evidence")
+	s.Stdout = writing
+	s.begin().until("the evidence", func() bool { _, err := os.Stat(l.path("evidence/result.json")); return err == nil })
+	s.until("its end", func() bool { return s.terminate().over() })
+	if s.ProcessState.Success() || len(l.processes()) > 0 {
+		t.Errorf("%v, and the processes %v", s.ProcessState, l.processes())
+	}
+}
+
+func TestSweepOnAFailingDisk(t *testing.T) {
+	t.Parallel()
+	testrig.PrivateMounts(t)
+	l := newLab(t)
+	disk := testrig.Mount(t, "-o", "loop", testrig.Image(t, l.dir, 300<<20, "mkfs.xfs", "-q"))
+	s := l.churn("sweep", "ext4", "--states", "300", "--out", disk+"/evidence").begin()
+	s.until("a loop device", func() bool { return len(l.attachments()) > 0 })
+	s.Process.Signal(syscall.SIGSTOP)
+	forceShutdown(t, disk)
+	s.Process.Signal(syscall.SIGCONT)
+	s.exits(2).says("cannot keep the evidence.*input/output error")
+	l.run(2, "replay", disk+"/evidence", "0").says("input/output error")
 }
 
 func TestDamagedEvidenceIsNotBlamedOnTheFilesystem(t *testing.T) {

@@ -1,3 +1,7 @@
+// The browser's library is slow to compile, so it is not compiled for every target.
+
+//go:build linux && (amd64 || arm64)
+
 package report
 
 import (

@@ -150,7 +150,7 @@ func (st *station) recordWorkload(ctx context.Context, recorder *blockdev.Record
 	if st.Wide {
 		operations = 160
 	}
-	for done := 0; done == 0 || st.Operations == 0 && recorder.Writes.Load() < int64(st.Budget*2/5) && done < MaxOperations; done += operations {
+	for done := 0; done == 0 || st.Operations == 0 && recorder.Writes.Load() < int64(st.budget(0)*2/5) && done < MaxOperations; done += operations {
 		leftOut, err := st.recordRun(ctx, recorder, cmp.Or(st.Operations, operations))
 		if err != nil {
 			return nil, err

@@ -63,6 +63,7 @@ func newSearch(ctx context.Context, c *crew, takes takes) (*search, error) {
 // rest on the first take.
 func (c *search) choose(ctx context.Context) (points []point, all bool, err error) {
 	first, last := c.trials[0], c.trials[len(c.trials)-1]
+	c.Budget = c.budget(len(first.Writes))
 	steps := slices.Compact(slices.Clone(last.story.steps))
 	share := min(len(steps), c.Budget/2)
 	states, all, err := first.States(ctx, c.Budget-share, c.Seed)

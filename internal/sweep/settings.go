@@ -65,16 +65,20 @@ const (
 	DefaultLimit  = time.Minute
 )
 
-// budget returns the states that take some ten seconds on two cores, or for a
-// user's command a few.
-func (s *subject) budget() int {
+// budget returns the number of states to judge of a recording with so many
+// writes. The default takes some ten seconds on two cores. A short program has
+// few states that differ in anything that matters, and gets its answer sooner.
+func (s *subject) budget(writes int) int {
+	usual := cmp.Or(map[string]int{"xfs": 1600, "btrfs": 2000}[s.Filesystem], 2800)
 	switch {
+	case s.Budget > 0:
+		return s.Budget
 	case s.VM:
 		return 200
 	case s.Run != "" || len(s.Judging()) > 0:
-		return 500
+		return min(max(500, 4*writes), usual)
 	}
-	return cmp.Or(map[string]int{"xfs": 1600, "btrfs": 2000}[s.Filesystem], 2800)
+	return usual
 }
 
 // A subject is one filesystem to sweep, with the defaults filled in.
@@ -91,7 +95,7 @@ var plainName = regexp.MustCompile(`^\w[\w.+-]{0,63}$`)
 func newSubject(settings Settings, rig Rig, record bool) (*subject, error) {
 	s := &subject{Settings: settings, Rig: rig}
 	s.VM, s.Limit, s.Progress = rig.Guest != nil, cmp.Or(rig.Limit, DefaultLimit), cmp.Or(rig.Progress, new(Progress))
-	s.Budget, s.Shard, s.Shards = cmp.Or(s.Budget, s.budget()), max(s.Shard, 1), max(s.Shards, 1)
+	s.Shard, s.Shards = max(s.Shard, 1), max(s.Shards, 1)
 	if err := s.Model.Check(); err != nil {
 		return nil, err
 	}
