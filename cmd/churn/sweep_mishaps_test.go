@@ -99,6 +99,7 @@ func TestSweepWithoutWhatItNeeds(t *testing.T) {
 	l.sh("mount --bind /dev/null $(command -v xfs_repair)")
 	l.run(2, "sweep", "ext4,xfs").says("^churn: xfs_repair is not installed\n.*apt install xfsprogs\n$")
 	l.sh("mount -t tmpfs none /dev; mknod /dev/null c 1 3; mkdir -p " + l.dir)
+	defer syscall.Unmount("/dev", syscall.MNT_DETACH) // this test's own, which hides the lab from its removal
 	l.run(2, "sweep", "ext4").says("/dev/loop-control(?s).*modprobe loop")
 	l.sh("mknod /dev/loop-control c 10 237")
 	l.run(2, "sweep", "ext4").says("/dev/fuse(?s).*modprobe fuse")
