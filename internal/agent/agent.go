@@ -69,9 +69,17 @@ func (e *Error) Error() string        { return e.Text }
 func (e *Error) Is(target error) bool { return e.Errno != 0 && errors.Is(e.Errno, target) }
 
 // A MountError says that the volume itself would not mount.
-type MountError struct{ Text, Log string }
+type MountError struct {
+	Text, Log string
+	TimedOut  bool // a mount command met its limit
+}
 
 func (e *MountError) Error() string { return e.Text }
+
+// Finding returns the error as what it says of the volume.
+func (e *MountError) Finding() verdict.Finding {
+	return verdict.Finding{Kind: verdict.Unmountable, Symptom: e.Text, Detail: e.Text, Output: e.Log}
+}
 
 // A request has one field set.
 type request struct {

@@ -51,7 +51,7 @@ func (s *server) mount(m Mount, r *reply) error {
 	case unix.EPERM, unix.ENOMEM, unix.EBUSY, unix.EEXIST, unix.EMFILE, unix.ENFILE, unix.EINTR: // none is the volume's doing
 		return fmt.Errorf("cannot mount %s: %w\n%s", m.Type, err, log)
 	}
-	return cmp.Or[error](s.release(), &MountError{fmt.Sprintf("mount failed (%v)", err), log})
+	return cmp.Or[error](s.release(), &MountError{Text: fmt.Sprintf("mount failed (%v)", err), Log: log})
 }
 
 // mountBy runs a mount command, and spares the processes that it leaves.
@@ -70,7 +70,7 @@ func (s *server) mountBy(c Command) error {
 	}
 	s.endStrays()
 	unix.Unmount(Volume, unix.MNT_DETACH)
-	return cmp.Or[error](s.release(), &MountError{"the mount command " + cmp.Or(ran.Failure, "mounted nothing on $CHURN_MOUNT"), ran.Output})
+	return cmp.Or[error](s.release(), &MountError{"the mount command " + cmp.Or(ran.Failure, "mounted nothing on $CHURN_MOUNT"), ran.Output, ran.TimedOut})
 }
 
 func isMounted() bool {

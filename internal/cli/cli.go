@@ -2,6 +2,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/churn-project/churn/internal/agent"
+	"github.com/churn-project/churn/internal/campaign"
 	"github.com/churn-project/churn/internal/console"
 	"github.com/churn-project/churn/internal/verdict"
 	"github.com/urfave/cli/v3"
@@ -88,8 +90,17 @@ func (a *app) answer(result any, text func()) error {
 
 // conclude is answer for a command that has a verdict.
 func (a *app) conclude(v verdict.Verdict, result any, text func()) error {
-	if err := a.answer(result, text); err != nil || v == verdict.Pass {
-		return err
+	return cmp.Or(a.answer(result, text), ending(v, nil))
+}
+
+// ending returns what a command ends with, given its verdict and the trouble,
+// if any, that stopped it. A fault outranks the trouble.
+func ending(v verdict.Verdict, trouble error) error {
+	switch {
+	case v == verdict.Pass || v == campaign.Incomplete:
+		return trouble
+	case trouble != nil:
+		return faultError{trouble}
 	}
 	return errFault
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -130,14 +131,5 @@ func (a *app) concludeCut(r *campaign.Result, trouble error) error {
 	if errors.Is(trouble, context.Canceled) {
 		trouble = errors.New("stopped before the last cut\nrun the same command to resume")
 	}
-	if err := a.answer(r, func() { report.Campaign(a, r) }); err != nil {
-		return err
-	}
-	switch {
-	case r.Verdict != verdict.Fault:
-		return trouble
-	case trouble != nil:
-		return faultError{trouble}
-	}
-	return errFault
+	return cmp.Or(a.answer(r, func() { report.Campaign(a, r) }), ending(r.Verdict, trouble))
 }

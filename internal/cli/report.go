@@ -51,13 +51,7 @@ func (a *app) reportCampaign(ctx context.Context, dir string) error {
 	}
 	a.reports.document = func() *report.Document { return report.OfCampaign(r) }
 	err = a.answer(r, a.unlessFiled(func() { report.Campaign(a, r) }))
-	switch trouble := errors.Join(err, report.Unfinished(r)); {
-	case r.Verdict != verdict.Fault:
-		return trouble
-	case trouble != nil:
-		return faultError{trouble}
-	}
-	return errFault
+	return ending(r.Verdict, errors.Join(err, report.Unfinished(r)))
 }
 
 // unlessFiled returns text, or if the result goes to a file, its verdict alone.

@@ -190,12 +190,8 @@ func (a *app) trackSweep(rig *sweep.Rig) (stop func()) {
 
 // concludeSweep gives the answer of a sweep, which trouble may have stopped.
 func (a *app) concludeSweep(r *sweep.Result, trouble error, text func()) error {
-	err := a.conclude(r.Verdict, r, text)
 	if errors.Is(trouble, context.Canceled) {
 		trouble = errors.New("stopped before the last state")
 	}
-	if trouble != nil && err == errFault {
-		return faultError{trouble}
-	}
-	return cmp.Or(err, trouble)
+	return cmp.Or(a.answer(r, text), ending(r.Verdict, trouble))
 }

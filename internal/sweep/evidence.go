@@ -26,7 +26,6 @@ type Evidence struct {
 	dir   string
 	named []string // all the filesystems of its command
 	tape  *tape
-	takes takes
 }
 
 // Open reads the evidence of one sweep, and checks that it is whole.
@@ -94,11 +93,10 @@ func (e *Evidence) read(s *stored) error {
 		return fmt.Errorf("%s has changed", logName)
 	}
 	sweep := s.Sweeps[0]
-	var err error
-	if e.takes, err = e.tape.play(sweep.Settings.Model); err != nil {
+	if err := e.tape.play(sweep.Settings.Model); err != nil {
 		return err
 	}
-	sweep.Timeline = e.takes.timeline(nil)
+	sweep.Timeline = e.tape.takes.timeline(nil)
 	f, err := openDisk(filepath.Join(e.dir, statesName))
 	if err != nil {
 		return err
@@ -110,7 +108,7 @@ func (e *Evidence) read(s *stored) error {
 		if len(words) == 0 {
 			continue
 		}
-		state, _, err := e.takes.parse(words[0])
+		state, _, err := e.tape.takes.parse(words[0])
 		if err != nil {
 			return fmt.Errorf("%s: %w", statesName, err)
 		}
@@ -177,11 +175,11 @@ func Load(ctx context.Context, dir string) (result *Result, err error) {
 
 // Export writes a state as a plain image, to a file that must not exist.
 func (e *Evidence) Export(ctx context.Context, id, path string) error {
-	s, place, err := e.takes.parse(id)
+	s, place, err := e.tape.takes.parse(id)
 	if err != nil {
 		return err
 	}
-	if err = writeNew(path, imageOf(ctx, e.takes[place].Image(s))); errors.Is(err, fs.ErrExist) {
+	if err = writeNew(path, imageOf(ctx, e.tape.takes[place].Image(s))); errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%s exists, and churn overwrites nothing\nname a new file with --image", path)
 	}
 	return err
@@ -190,7 +188,7 @@ func (e *Evidence) Export(ctx context.Context, id, path string) error {
 // Replay judges one state again, with the commands that are given now.
 func (e *Evidence) Replay(ctx context.Context, id string, given Commands, rig Rig) (*Result, error) {
 	began := time.Now()
-	state, place, err := e.takes.parse(id)
+	state, place, err := e.tape.takes.parse(id)
 	if err != nil {
 		return nil, err
 	}
@@ -208,7 +206,7 @@ func (e *Evidence) Replay(ctx context.Context, id string, given Commands, rig Ri
 	}
 	crew := &crew{subject: s}
 	defer crew.close()
-	search, err := newSearch(ctx, crew, e.takes[place:place+1])
+	search, err := newSearch(ctx, crew, e.tape.takes[place:place+1])
 	if err != nil {
 		return nil, err
 	}

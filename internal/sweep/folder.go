@@ -20,6 +20,7 @@ import (
 	"github.com/churn-project/churn/internal/blockdev"
 	"github.com/churn-project/churn/internal/crash"
 	"github.com/churn-project/churn/internal/verdict"
+	"github.com/churn-project/churn/internal/volume"
 )
 
 // EvidenceVersion is the version of the evidence folder's format.
@@ -194,10 +195,7 @@ func writeEvidence(dir string, t *tape, s stored) (err error) {
 		return err
 	}
 	for _, path := range []string{dir, filepath.Dir(dir), filepath.Dir(filepath.Dir(dir))} {
-		if d, err := os.Open(path); err == nil {
-			d.Sync() // not every filesystem can
-			d.Close()
-		}
+		volume.SyncNamesAt(path) // a parent may not be readable
 	}
 	return nil
 }

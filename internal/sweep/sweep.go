@@ -112,14 +112,13 @@ func (s *subject) sweep(ctx context.Context, t *tape, result *Result, out *folde
 			return err
 		}
 		defer t.close()
+		if err := t.play(s.Model); err != nil {
+			return err
+		}
 	} else {
 		s.Size = t.base.Size()
 	}
-	takes, err := t.play(s.Model)
-	if err != nil {
-		return err
-	}
-	search, err := newSearch(ctx, crew, takes)
+	search, err := newSearch(ctx, crew, t.takes)
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 type tape struct {
 	base, log *blockdev.File
 	entries   []trace.Entry
+	takes     takes    // once it has been played
 	gaps      []string // what the making of it left out
 }
 
@@ -45,23 +46,24 @@ type take struct {
 // takes are those of one tape: the run, and for a program the stepped run too.
 type takes []take
 
-func (t *tape) play(m crash.Model) (all takes, err error) {
+// play indexes the takes under a drive model.
+func (t *tape) play(m crash.Model) error {
 	ends := []int{len(t.entries)}
 	if i := slices.IndexFunc(t.entries, func(e trace.Entry) bool { return e.Text == markAgain }); i >= 0 {
 		ends = []int{i, len(t.entries)}
 	}
 	base, err := blockdev.Resident(t.base)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	log, err := blockdev.Resident(t.log)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	for _, end := range ends {
 		r, err := crash.New(base, log, t.entries[:end], m)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		// Cuts begin once a program does, or the filesystem is made: xfstests log that too.
 		for _, m := range r.Marks {
@@ -69,11 +71,11 @@ func (t *tape) play(m crash.Model) (all takes, err error) {
 				r.From = m.Writes
 			}
 		}
-		if story := newStory(r.Marks); all == nil || story.exit >= 0 {
-			all = append(all, take{r, story})
+		if story := newStory(r.Marks); t.takes == nil || story.exit >= 0 {
+			t.takes = append(t.takes, take{r, story})
 		}
 	}
-	return all, nil
+	return nil
 }
 
 // parse returns the state with an id, and the place of its take.
@@ -143,11 +145,10 @@ func openForeign(ctx context.Context, o *Options) (*tape, error) {
 }
 
 func (t *tape) identify(o *Options) error {
-	all, err := t.play(o.Model)
-	if err != nil {
+	if err := t.play(o.Model); err != nil {
 		return err
 	}
-	r := all[0]
+	r := t.takes[0]
 	switch {
 	case len(r.Writes) == r.From:
 		return fmt.Errorf("the log %s holds no write, so there is nothing to cut", o.Log)

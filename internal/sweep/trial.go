@@ -107,8 +107,8 @@ func (t *trial) judge(ctx context.Context, st *station, s crash.State, marks int
 // blame returns the finding that an error is, if the volume caused it.
 func (t *trial) blame(err error) (verdict.Finding, bool) {
 	if failed, ok := errors.AsType[*agent.MountError](err); ok {
-		f := verdict.Finding{Kind: verdict.Unmountable, Symptom: failed.Text, Detail: failed.Text, Output: failed.Log}
-		if strings.Contains(failed.Text, "did not end") {
+		f := failed.Finding()
+		if failed.TimedOut {
 			f.Symptom = hung
 		}
 		return f, true

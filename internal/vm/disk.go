@@ -135,10 +135,10 @@ func (d *disk) format(ctx context.Context) error {
 			return err
 		}
 	}
-	if err := syncNames(d.dir); err != nil {
+	if err := volume.SyncNamesAt(d.dir); err != nil {
 		return err
 	}
-	return cmp.Or(os.Rename(draft, d.path(beforeName)), syncNames(d.dir))
+	return cmp.Or(os.Rename(draft, d.path(beforeName)), volume.SyncNamesAt(d.dir))
 }
 
 // record takes the disk back to what rebuild made, and starts a new log.
@@ -192,7 +192,7 @@ func (d *disk) save(ctx context.Context, dir string) error {
 			return err
 		}
 	}
-	return syncNames(dir)
+	return volume.SyncNamesAt(dir)
 }
 
 // discard makes the next rebuild format the disk.
@@ -200,7 +200,7 @@ func (d *disk) discard() error {
 	if err := os.Remove(d.path(beforeName)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return syncNames(d.dir)
+	return volume.SyncNamesAt(d.dir)
 }
 
 func open(path string) (*blockdev.File, error) {
@@ -222,13 +222,4 @@ func store(ctx context.Context, path string, content *blockdev.File) error {
 		return err
 	}
 	return cmp.Or(file.Become(ctx, content), file.Sync(), file.Close())
-}
-
-func syncNames(dir string) error {
-	folder, err := volume.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	return volume.SyncNames(folder, ".")
 }

@@ -138,7 +138,7 @@ func (m *Machine) Inspect(ctx context.Context, seen campaign.Summary) (found cam
 	case refused && len(seen) == 0:
 		return found, fmt.Errorf("a new %s does not mount: %s\n%scheck --mount-options, and that the kernel knows what this mkfs makes", fs.Name, refusal.Text, refusal.Log)
 	case refused:
-		found.Structure = []verdict.Finding{{Kind: verdict.Unmountable, Symptom: refusal.Text, Detail: refusal.Text, Output: refusal.Log}}
+		found.Structure = []verdict.Finding{refusal.Finding()}
 		found.StructureChecked = true
 		return found, nil
 	case err != nil:

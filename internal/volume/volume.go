@@ -160,3 +160,13 @@ func Synced(path string, err error) error {
 	}
 	return fmt.Errorf("%s: %w: %w", path, ErrSync, err)
 }
+
+// SyncNamesAt is [SyncNames] for a folder that is not open.
+func SyncNamesAt(path string) error {
+	folder, err := Open(path)
+	if err != nil {
+		return err
+	}
+	defer folder.Close()
+	return SyncNames(folder, ".")
+}
