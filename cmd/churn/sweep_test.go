@@ -196,6 +196,18 @@ func TestSweepReportsAHang(t *testing.T) {
 	}
 }
 
+func TestSweepReportsAHungChecker(t *testing.T) {
+	t.Parallel()
+	l := newLab(t)
+	l.sh(`printf '#!/bin/sh\ntest -e checked && sleep 999; touch checked; exec %s "$@"\n' "$(command -v e2fsck)" > e2fsck; chmod +x e2fsck`)
+	s := l.churn("sweep", "ext4", "--timeout", "3s", "--jobs", "3", "--states", "60", "--json")
+	s.Env = append(s.Env, "PATH="+l.dir+":"+os.Getenv("PATH"))
+	if f := resultOf(s, 1).Findings[0]; f.Kind != verdict.Damaged || !strings.HasPrefix(f.Detail, "e2fsck did not end") {
+		t.Errorf("got %+v", f)
+	}
+	s.until("its processes to end", func() bool { return len(l.processes()) == 0 })
+}
+
 func TestSweepUsage(t *testing.T) {
 	t.Parallel()
 	l := newLab(t)

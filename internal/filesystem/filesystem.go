@@ -6,6 +6,7 @@ package filesystem
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +14,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 )
 
 // A Type is one filesystem. Treat it as read-only.
@@ -69,7 +71,11 @@ func (t *Type) Checker() string { return t.checker.program }
 // CheckerVersion returns that name, and the version if the program tells it.
 func (t *Type) CheckerVersion() string {
 	path, _ := t.checker.find()
-	out, _ := exec.Command(path, cmp.Or(map[*Type]string{btrfs: "--version"}[t], "-V")).CombinedOutput()
+	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second) // it may be a checker that hangs
+	defer cancel()
+	cmd := exec.CommandContext(ctx, path, cmp.Or(map[*Type]string{btrfs: "--version"}[t], "-V"))
+	bind(cmd)
+	out, _ := cmd.CombinedOutput()
 	return strings.TrimSpace(t.checker.program + " " + string(regexp.MustCompile(`\d+(\.\d+)+`).Find(out)))
 }
 
