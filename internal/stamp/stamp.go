@@ -12,12 +12,13 @@ import (
 	"sync"
 )
 
-// Size is the length of a block.
-const Size = 512
-
 const (
-	magic  = 0x314e4843 // "CHN1"; the digit is the format's version
-	header = 32
+	// Size is the length of a block.
+	Size = 512
+	// Header is the length of the part that says where a block belongs.
+	Header = 32
+
+	magic = 0x314e4843 // "CHN1"; the digit is the format's version
 )
 
 var (
@@ -61,7 +62,7 @@ func build(b *[Size]byte, o Origin, offset int64) {
 	le.PutUint64(b[24:], place)
 	const step = 0x9e3779b97f4a7c15
 	x := mix(mix(o.Scratch+o.Op*step) + place)
-	for i := header; i <= Size-16; i += 16 {
+	for i := Header; i <= Size-16; i += 16 {
 		x += step
 		le.PutUint64(b[i:i+8], mix(x))
 		x += step
@@ -80,7 +81,7 @@ func mix(x uint64) uint64 {
 // The last block of a file may be short of its checksummed length; it is
 // intact if it has a header and agrees with it.
 func Read(block []byte) (o Origin, offset int64, intact bool) {
-	if len(block) < header || le.Uint32(block) != magic {
+	if len(block) < Header || le.Uint32(block) != magic {
 		return Origin{}, 0, false
 	}
 	file := le.Uint32(block[28:])

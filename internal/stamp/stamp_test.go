@@ -74,7 +74,7 @@ func TestOnlyHeadersCompress(t *testing.T) {
 	w, _ := flate.NewWriter(&packed, flate.BestCompression)
 	w.Write(data)
 	w.Close()
-	if packed.Len() < len(data)/Size*(Size-header) {
+	if packed.Len() < len(data)/Size*(Size-Header) {
 		t.Errorf("compressed to %d of %d bytes", packed.Len(), len(data))
 	}
 }
@@ -92,7 +92,7 @@ func FuzzRead(f *testing.F) {
 	blocks := make([]byte, 3*Size)
 	Fill(blocks, sample, 0)
 	f.Add(blocks)
-	f.Add(blocks[:header])
+	f.Add(blocks[:Header])
 	f.Fuzz(func(t *testing.T, data []byte) {
 		o, offset, intact := Read(data)
 		if !intact {

@@ -51,6 +51,7 @@ const (
 type run struct {
 	from, to int64
 	class    class
+	known    bool // it is stamped, or raw with the start of a stamp and then zeros
 	origin   stamp.Origin
 	shift    int64 // the offset in the stamps less the offset in the file
 	bytes    []byte
@@ -166,15 +167,17 @@ func (c *content) read(f io.ReaderAt, buf []byte, at, n int64) {
 func (c *content) addBlocks(data []byte, at int64) int {
 	r, block := run{from: at}, data[:min(len(data), stamp.Size)]
 	n := len(block)
-	switch origin, offset, intact := stamp.Read(block); {
-	case intact && (offset == at || c.detail > 0):
-		r.class, r.origin, r.shift = stamped, origin, offset-at
+	switch origin, shift, intact := c.identify(block, at); {
+	case intact && (shift == 0 || c.detail > 0):
+		r.class, r.origin, r.shift, r.known = stamped, origin, shift, true
 		n += stamp.Following(data)
 	case intact:
 		r.class = strays
 	case bytes.HasPrefix(zeroBlock[:], block):
 	case c.detail > 0:
 		r.class, r.bytes = raw, bytes.Clone(block)
+		// Perhaps this was the end of a file that was later made longer.
+		r.origin, r.shift, r.known = c.identify(bytes.TrimRight(block, "\x00"), at)
 	default:
 		r.class = foreign
 	}
@@ -184,6 +187,18 @@ func (c *content) addBlocks(data []byte, at int64) int {
 	r.to = at + int64(n)
 	c.add(r)
 	return n
+}
+
+// identify returns the write that the next block is from, and its shift. A
+// file can end inside a header: that stub is known by continuing its neighbour.
+func (c *content) identify(block []byte, at int64) (origin stamp.Origin, shift int64, intact bool) {
+	if n := len(c.runs); len(block) < stamp.Header && n > 0 && c.runs[n-1].class == stamped {
+		last, want := &c.runs[n-1], make([]byte, len(block))
+		stamp.Fill(want, last.origin, at+last.shift)
+		return last.origin, last.shift, bytes.Equal(block, want)
+	}
+	origin, offset, intact := stamp.Read(block)
+	return origin, offset - at, intact
 }
 
 func (c *content) add(r run) {

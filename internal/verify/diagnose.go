@@ -1,7 +1,6 @@
 package verify
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"math/bits"
@@ -143,12 +142,7 @@ func (j *judge) classify(path int, p *piece, partly bool) (verdict.Finding, verd
 	finding := func(kind verdict.Kind, symptom, detail string, holds verdict.Holds) (verdict.Finding, verdict.Holds) {
 		return verdict.Finding{Kind: kind, Symptom: symptom, Detail: detail}, holds
 	}
-	origin, shift, known := p.origin, p.shift, p.class == stamped
-	if p.class == raw { // perhaps the end of a file that was later made longer
-		var offset int64
-		origin, offset, known = stamp.Read(bytes.TrimRight(p.block, "\x00"))
-		shift = offset - p.from/stamp.Size*stamp.Size
-	}
+	origin, shift, known := p.origin, p.shift, p.known
 	_, diverges := pattern.FirstDivergence(p.block)
 	switch {
 	case p.class == unreadable:

@@ -21,7 +21,8 @@ import (
 type bench struct {
 	rapid.TB
 	*memdisk.Disk
-	log witness.Log
+	info volume.Info
+	log  witness.Log
 }
 
 var (
@@ -30,13 +31,15 @@ var (
 	ctx     = context.Background()
 )
 
-func newBench(t rapid.TB, seed uint64) *bench { return &bench{TB: t, Disk: memdisk.New(seed)} }
+func newBench(t rapid.TB, seed uint64) *bench {
+	return &bench{TB: t, Disk: memdisk.New(seed), info: small}
+}
 
 // run takes the lanes in turn for so many rounds, and then finishes or just
 // stops. The disk's Fault may end it early.
 func (b *bench) run(wide bool, rounds int, finish bool) {
 	b.Helper()
-	r, err := Start(ctx, b.Root(), Options{Wide: wide, Volume: small, Verify: verify.Options{Witness: &b.log}})
+	r, err := Start(ctx, b.Root(), Options{Wide: wide, Volume: b.info, Verify: verify.Options{Witness: &b.log}})
 	if evidence, ok := errors.AsType[*EvidenceError](err); ok {
 		b.Fatalf("false alarm at the start: %+v", evidence.Report.Findings)
 	}
@@ -138,6 +141,7 @@ func TestCutAtEveryStep(t *testing.T) {
 func TestChainsOfMishaps(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		b := newBench(t, rapid.Uint64().Draw(t, "seed"))
+		b.info.Block = rapid.SampledFrom([]int64{512, 1024, 4096}).Draw(t, "block")
 		for i := range rapid.IntRange(1, 12).Draw(t, "runs") {
 			death, full := rapid.IntRange(0, 600).Draw(t, "death"), rapid.IntRange(0, 600).Draw(t, "full")
 			spell, badSync := rapid.IntRange(0, 40).Draw(t, "spell"), rapid.IntRange(0, 2000).Draw(t, "bad sync")
