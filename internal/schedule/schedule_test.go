@@ -93,7 +93,7 @@ func TestScheduleIsStable(t *testing.T) {
 			fmt.Fprintln(sum, op.Kind, l.Paths[op.Path], l.Paths[op.To], op.Offset, op.Size, op.Stripe, data)
 		}
 	}
-	if got := fmt.Sprintf("%x", sum.Sum(nil)); got != "2694ee928c77e1eef1bd883acab9833e88e499dc51158054a61d7068b6d6b21c" {
+	if got := fmt.Sprintf("%x", sum.Sum(nil)); got != "761194652363a83cdbfd732bc3d33f0b08e4251b1fd0badd88eb19ff0a27a9f7" {
 		t.Error(got)
 	}
 }

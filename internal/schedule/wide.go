@@ -113,16 +113,17 @@ func (l *Lane) names(p Params) {
 }
 
 // links never writes to a file while it has two names, so the writer can
-// refuse every file that has.
+// refuse every file that has. One name always holds data, or the lane could
+// not show how far it got.
 func (l *Lane) links(p Params) {
 	a := l.add("a.bin", "sub", "sub/b.bin")
 	sub, b := a+1, a+2
-	l.setup = append(l.setup, Op{Kind: Mkdir, Path: sub})
-	l.repeat(2*p.Block, []Op{
-		{Kind: Rewrite, Path: a, Size: 2 * p.Block},
+	write := Op{Kind: Rewrite, Path: a, Size: 2 * p.Block}
+	l.setup = append(l.setup, Op{Kind: Mkdir, Path: sub}, write)
+	l.repeat(write.Size, []Op{
 		{Kind: Link, Path: a, To: b},
 		{Kind: Delete, Path: a},
-		{Kind: Rewrite, Path: a, Size: p.Block},
+		write,
 		{Kind: Delete, Path: b},
 	})
 }

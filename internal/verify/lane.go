@@ -164,13 +164,21 @@ func (j *judge) rule(record scratch.Lane, witnessed uint64) (Lane, []verdict.Fin
 		likely = j.candidates(owed, owed, min(ceiling, j.horizon(owed)))
 	}
 	for _, n := range likely {
-		if m := j.moment(n, !settled); j.fits(m) || j.volatile && len(j.faults(m)) == 0 {
+		if m := j.moment(n, !settled); j.fits(m) {
 			j.describe(&report, m)
 			return report, nil
 		}
 	}
 	if len(likely) == 0 {
 		likely = j.candidates(owed, owed, j.horizon(owed))
+	}
+	if j.volatile { // lost names hide the count, so claim the least that excuses the rest
+		for _, n := range slices.Backward(likely) {
+			if m := j.moment(n, true); len(j.faults(m)) == 0 {
+				j.describe(&report, m)
+				return report, nil
+			}
+		}
 	}
 
 	best := j.likeliest(likely, !settled)

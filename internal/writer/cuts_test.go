@@ -100,12 +100,18 @@ func (b *bench) verify(witnessed bool) *verify.Report {
 	return report
 }
 
+// mustPass also demands that the scratch shows how far it got without the
+// witness: a run that began from less would later be taken for a loss.
 func (b *bench) mustPass(when string) {
 	b.Helper()
-	for _, witnessed := range []bool{true, false} {
-		if report := b.verify(witnessed); len(report.Findings) > 0 || report.Lost > 0 {
+	witnessed, alone := b.verify(true), b.verify(false)
+	for _, report := range []*verify.Report{witnessed, alone} {
+		if len(report.Findings) > 0 || report.Lost > 0 {
 			b.Fatalf("false alarm %s: %+v", when, report.Findings)
 		}
+	}
+	if witnessed.Reached() != alone.Reached() {
+		b.Fatalf("%s, the scratch shows %v by itself, and %v with the witness", when, alone.Reached(), witnessed.Reached())
 	}
 }
 
@@ -269,10 +275,16 @@ func TestPoorerVolumes(t *testing.T) {
 		b.folder().SyncFolder(".")
 		b.NoFolderSync = true
 		b.run(false, 40, true)
+		if got := b.verify(false).Reached()[schedule.Rotation]; got != 60 {
+			t.Fatalf("the scratch shows %d operations of 60", got)
+		}
 		b.Cut()
-		b.mustPass("where names are volatile")
-		if len(b.verify(true).Notes) == 0 {
-			t.Fatal("the report does not say that names were not judged")
+		for _, witnessed := range []bool{true, false} {
+			if report := b.verify(witnessed); report.Verdict != verdict.Pass || len(report.Notes) == 0 {
+				t.Fatalf("where names are volatile: %+v, with the notes %q", report.Findings, report.Notes)
+			} else if witnessed && report.Reached()[schedule.Rotation] != 60 {
+				t.Fatalf("the disk shows %v after 60 operations", report.Reached())
+			}
 		}
 	}
 }
