@@ -63,7 +63,8 @@ func scriptAfter(ts *testscript.TestScript, _ bool, args []string) {
 	if !strings.Contains(strings.Join(args, " "), "--witness") {
 		args = append(args, "--witness", "-")
 	}
-	cmd := exec.Command(filepath.Join(filepath.SplitList(ts.Getenv("PATH"))[0], "churn"), args[2:]...)
+	// Under nohup, churn would inherit a SIGHUP that is ignored.
+	cmd := exec.Command("env", append([]string{"--default-signal", filepath.Join(filepath.SplitList(ts.Getenv("PATH"))[0], "churn")}, args[2:]...)...)
 	cmd.Dir, cmd.Env, cmd.Stderr = ts.MkAbs("."), []string{"XDG_CACHE_HOME=" + ts.Getenv("XDG_CACHE_HOME")}, ts.Stderr()
 	out := new(transcript)
 	cmd.Stdout = out
