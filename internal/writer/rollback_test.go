@@ -2,11 +2,27 @@ package writer
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/churn-project/churn/internal/schedule"
 	"github.com/churn-project/churn/internal/verdict"
 )
+
+// restore makes a lane's files what they were after n operations.
+func (b *bench) restore(l *schedule.Lane, n uint64) {
+	for _, path := range slices.Backward(l.Paths) {
+		b.folder().Remove(path)
+	}
+	for path, e := range l.State(n) {
+		switch e.Type {
+		case schedule.Folder:
+			b.folder().Mkdir(l.Paths[path])
+		case schedule.File:
+			b.write(l.Paths[path], render(e))
+		}
+	}
+}
 
 // Files that are whole but old are lost and nothing worse, wherever they end:
 // with some block sizes, a log ends inside a block's header.
@@ -20,20 +36,18 @@ func TestWideFilesThatWentBackInTime(t *testing.T) {
 				b.run(true, rounds, rounds%2 == 0)
 				params := b.verify(true).Manifest.Params()
 				for back := rounds - 1; back > 0; back-- {
-					for id := schedule.Rotation + 1; id < schedule.Cold; id++ {
-						l := params.Lane(id)
-						for path, e := range l.State(uint64(back)) {
-							switch e.Type {
-							case schedule.Folder:
-								b.folder().Mkdir(l.Paths[path])
-							case schedule.File:
-								b.write(l.Paths[path], render(e))
-							}
-						}
+					for id := range schedule.Cold {
+						b.restore(params.Lane(id), uint64(back))
 					}
 					report := b.verify(true)
-					if report.Lost == 0 {
-						t.Errorf("back to round %d: nothing is lost", back)
+					for id := range schedule.Cold {
+						l := params.Lane(id) // a file that came and went leaves no trace
+						unchanged := slices.EqualFunc(l.State(uint64(back)), l.State(uint64(rounds)), func(a, b schedule.Entry) bool {
+							return a.Type == b.Type && a.Size == b.Size && slices.Equal(a.Extents, b.Extents)
+						})
+						if lane := report.Lanes[id]; (lane.Lost == 0) != unchanged {
+							t.Errorf("back to round %d: %+v", back, lane)
+						}
 					}
 					for _, f := range report.Findings {
 						if f.Kind != verdict.Lost {
