@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/churn-project/churn/internal/scratch"
 	"github.com/churn-project/churn/internal/verdict"
@@ -43,20 +42,12 @@ func (s *server) write(w Workload, r *reply) error {
 			stop()
 		}
 	}
-	run, err := writer.Start(ctx, folder, writer.Options{Wide: w.Wide, Volume: info, OnAck: func(run *writer.Run) { say(run, witness.Ack) }})
+	run, err := writer.Start(ctx, folder, writer.Options{Wide: w.Wide, Volume: info, Unattended: true, OnAck: func(run *writer.Run) { say(run, witness.Ack) }})
 	if err != nil {
 		return err
 	}
 	r.Texts = run.LeftOut
 	say(run, witness.Start)
-	// Nobody is there to make room, so a refusal that lasts is the end.
-	refused := false
-	defer every(500*time.Millisecond, func() {
-		if refused && run.Refusal() != nil {
-			stop()
-		}
-		refused = run.Refusal() != nil
-	})()
 	if err = run.Fill(ctx); err == nil {
 		err = run.Churn(ctx)
 	}

@@ -64,12 +64,6 @@ func bytesWritten(device string) int64 {
 	return sectors * 512
 }
 
-// mediumError reports whether err comes from a failing drive, or from a
-// filesystem that has found itself corrupt or a checksum wrong.
-func mediumError(err error) bool {
-	return errors.Is(err, unix.EIO) || errors.Is(err, unix.EUCLEAN) || errors.Is(err, unix.EBADMSG)
-}
-
 // syncVolumes makes everything durable on the volumes that hold paths.
 func syncVolumes(paths ...string) {
 	for _, path := range paths {

@@ -15,5 +15,5 @@ func system() (boot, kernel, model string, err error) {
 func kernelLog() string                     { return "" }
 func deviceName(string, volume.Info) string { return "" }
 func bytesWritten(string) int64             { return 0 }
-func mediumError(error) bool                { return false }
-func syncVolumes(...string)                 {}
+
+func syncVolumes(...string) {}

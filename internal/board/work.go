@@ -134,7 +134,7 @@ func (j *job) blame(err error) error {
 	switch {
 	case errors.Is(err, syscall.EROFS), now.ReadOnly && j.Verb == write:
 		return campaign.Fail(campaign.ReadOnly, "the volume has gone read-only: "+cause, tail(kernelLog(), 30))
-	case mediumError(err):
+	case volume.Failing(err):
 		return campaign.Fail(campaign.Faulty, "the volume has failed: "+cause, tail(kernelLog(), 30))
 	}
 	return err
@@ -163,11 +163,8 @@ func (j *job) verify(ctx context.Context) (*verify.Report, error) {
 	return r, nil
 }
 
-// refusalLimit is how long the writer may be refused, as on a full volume.
-const refusalLimit = 2 * time.Second
-
 func (j *job) write(ctx context.Context) error {
-	run, err := writer.Start(ctx, j.folder, writer.Options{Wide: j.Wide, Volume: j.info, Verify: j.options(), Witness: "-"})
+	run, err := writer.Start(ctx, j.folder, writer.Options{Wide: j.Wide, Volume: j.info, Verify: j.options(), Witness: "-", Unattended: true})
 	if err != nil {
 		return err
 	}
@@ -176,15 +173,6 @@ func (j *job) write(ctx context.Context) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	go func() { stop(witness.Stream(ctx, pacedWriter{j.out, j.Rate}, run.Began(), run.Acked)) }()
-	go func() {
-		for served := time.Now(); ctx.Err() == nil; time.Sleep(20 * time.Millisecond) {
-			if refusal := run.Refusal(); refusal == nil {
-				served = time.Now()
-			} else if errors.Is(refusal, syscall.EROFS) || mediumError(refusal) || time.Since(served) > refusalLimit {
-				stop(fmt.Errorf("cannot %w", refusal))
-			}
-		}
-	}()
 	err = run.Churn(ctx)
 	return cmp.Or(err, run.Finish(), context.Cause(ctx))
 }

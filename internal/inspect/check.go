@@ -9,6 +9,7 @@ import (
 
 	"github.com/churn-project/churn/internal/filesystem"
 	"github.com/churn-project/churn/internal/verdict"
+	"github.com/churn-project/churn/internal/volume"
 )
 
 // An Outcome is the worst that a check saw: the kind of a finding, or one of these.
@@ -127,7 +128,7 @@ func (r *CheckReport) examine(ctx context.Context, t *target, kind *filesystem.T
 		return append(refusal, findings...), nil
 	}
 	if r.Unclean && !kind.Journal && verdict.Of(findings) == verdict.Fault {
-		r.Notes = append(r.Notes, "this volume has no journal, so the filesystem allows such outcomes on a sound drive")
+		r.Notes = append(r.Notes, "this volume"+volume.Unjournalled)
 	}
 	return findings, err
 }

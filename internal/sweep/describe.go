@@ -137,7 +137,7 @@ func (t *trial) allows() string {
 		return allows
 	}
 	if fs, err := filesystem.Probe(t.Image(t.Uncut())); err == nil && !fs.Journal {
-		return "this volume has no journal, so the filesystem allows such outcomes on a sound drive"
+		return "this volume" + volume.Unjournalled
 	}
 	return ""
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
 // folder is a path. Each use looks at every element for links first.
@@ -129,3 +130,5 @@ func (f file) ReadAt(buf []byte, offset int64) (int, error) {
 
 func (f file) Allocate(int64) error { return nil }
 func (f file) SyncData() error      { return f.Sync() }
+
+const errCorrupt = syscall.EIO

@@ -59,12 +59,13 @@ func (i Info) SameDrive(other Info) bool { return i.disk != "" && i.disk == othe
 // Allows is [Allows] for a volume that is mounted.
 func (i Info) Allows() string {
 	if i.NoJournal {
-		return "this " + i.Filesystem + unjournalled
+		return "this " + i.Filesystem + Unjournalled
 	}
 	return Allows(i.Filesystem, i.Options)
 }
 
-const unjournalled = " has no journal, so the filesystem allows such outcomes on a sound drive"
+// Unjournalled follows the name of a filesystem that promises less than churn checks.
+const Unjournalled = " has no journal, so the filesystem allows such outcomes on a sound drive"
 
 // Allows says what a filesystem, so mounted, does not promise, or returns ""
 // if it promises all that churn checks.
@@ -74,7 +75,7 @@ func Allows(filesystem, options string) string {
 	}
 	switch strings.ToLower(filesystem) {
 	case "vfat", "msdos", "fat", "fat32", "exfat", "ext2":
-		return filesystem + unjournalled
+		return filesystem + Unjournalled
 	}
 	switch {
 	case has("data=writeback"):

@@ -138,3 +138,6 @@ func volumeID(path string, m *mountinfo.Info, st *unix.Statfs_t) string {
 	}
 	return fmt.Sprintf("%08x%08x", uint32(st.Fsid.Val[0]), uint32(st.Fsid.Val[1]))
 }
+
+// errCorrupt is how a filesystem says that it has found itself corrupt.
+const errCorrupt = unix.EUCLEAN

@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"syscall"
 	"unsafe"
 )
 
@@ -169,4 +170,10 @@ func SyncNamesAt(path string) error {
 	}
 	defer folder.Close()
 	return SyncNames(folder, ".")
+}
+
+// Failing reports whether err comes from a failing drive, or from a filesystem
+// that has found itself corrupt or a checksum wrong.
+func Failing(err error) bool {
+	return errors.Is(err, syscall.EIO) || errors.Is(err, errCorrupt) || errors.Is(err, syscall.EBADMSG)
 }

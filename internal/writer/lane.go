@@ -25,6 +25,7 @@ type lane struct {
 	buf, spare []byte
 	// refusal is why the operation in flight was last refused.
 	refusal atomic.Pointer[error]
+	retries int // of that operation
 
 	writes, renames, deletes, bytes, refused atomic.Uint64
 }

@@ -122,7 +122,8 @@ func (r *Run) VolatileNames() bool { return r.manifest.VolatileNames }
 const (
 	// pause is the time between attempts at a refused operation.
 	pause = 20 * time.Millisecond
-	// patience is how many refusals end a fill, which has no time limit.
+	// patience is how many refusals in a row end an unattended run, or a fill,
+	// which has no time limit.
 	patience = 100
 )
 
@@ -136,7 +137,7 @@ func (r *Run) Fill(ctx context.Context) error {
 		if err := r.attempt(ctx, l); err != nil {
 			return err
 		}
-		if err := r.Refusal(); err != nil && l.refused.Load() >= patience {
+		if err := r.Refusal(); err != nil && l.retries >= patience {
 			return fmt.Errorf("the cold fill cannot go on: %w\nmake room, then run the same command to resume", err)
 		}
 	}
@@ -149,7 +150,9 @@ func (r *Run) Churn(ctx context.Context) error {
 	for _, l := range r.lanes {
 		group.Go(func() (err error) {
 			for l.ID != schedule.Cold && err == nil && ctx.Err() == nil {
-				err = r.attempt(ctx, l)
+				if err = r.attempt(ctx, l); err == nil && r.options.Unattended && l.retries >= patience {
+					err = fmt.Errorf("cannot %w", *l.refusal.Load())
+				}
 			}
 			return err
 		})
@@ -157,16 +160,17 @@ func (r *Run) Churn(ctx context.Context) error {
 	return group.Wait()
 }
 
-// hopeless are the errors that no retry can put right. A drive that was pulled
-// gives the last two, and its volume cannot be unmounted while a run holds it.
-var hopeless = []error{volume.ErrSync, volume.ErrIrregular, volume.ErrFolder, volume.ErrNotFolder, syscall.EIO, syscall.EROFS}
+// hopeless are the errors, beside those of a failing volume, that no retry can
+// put right. A pulled drive's volume cannot be unmounted while a run holds it.
+var hopeless = []error{volume.ErrSync, volume.ErrIrregular, volume.ErrFolder, volume.ErrNotFolder, syscall.EROFS}
 
 // attempt tries a lane's next operation. If that is refused, it counts the
 // refusal and waits a moment; it returns only the errors that end the run.
 func (r *Run) attempt(ctx context.Context, l *lane) error {
 	err := r.step(ctx, l)
 	if err == nil {
-		if l.refusal.Load() != nil {
+		if l.retries > 0 {
+			l.retries = 0
 			l.refusal.Store(nil)
 		}
 		return nil
@@ -175,13 +179,14 @@ func (r *Run) attempt(ctx context.Context, l *lane) error {
 		return nil
 	}
 	refusal := fmt.Errorf("%s: %w", l.Describe(l.Op(l.acked.Load())), err)
-	if slices.ContainsFunc(hopeless, func(fatal error) bool { return errors.Is(err, fatal) }) {
+	if volume.Failing(err) || slices.ContainsFunc(hopeless, func(fatal error) bool { return errors.Is(err, fatal) }) {
 		r.broken.Store(true)
 		return fmt.Errorf("cannot %w\nthe run stopped there, and that operation was not acknowledged", refusal)
 	}
 	r.refusal.Store(&refusal)
 	l.refusal.Store(&refusal)
 	l.refused.Add(1)
+	l.retries++
 	select {
 	case <-time.After(pause):
 	case <-ctx.Done():

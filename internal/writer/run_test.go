@@ -6,6 +6,7 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/churn-project/churn/internal/schedule"
@@ -64,7 +65,7 @@ func TestWhatEndsARunAndWhatIsRetried(t *testing.T) {
 		call  string
 		cause error
 		ends  bool
-	}{{"sync", syscall.EIO, true}, {"sync", syscall.ENOSPC, true}, {"write", syscall.EIO, true}, {"open", syscall.EROFS, true}, {"write", syscall.ENOSPC, false}} {
+	}{{"sync", syscall.EIO, true}, {"sync", syscall.ENOSPC, true}, {"write", syscall.EIO, true}, {"open", syscall.EROFS, true}, {"open", syscall.EBADMSG, true}, {"write", syscall.ENOSPC, false}} {
 		b := newBench(t, 1)
 		b.run(false, 3, true)
 		churning, stop := context.WithCancel(ctx)
@@ -85,5 +86,23 @@ func TestWhatEndsARunAndWhatIsRetried(t *testing.T) {
 			!c.ends && (err != nil || acked != 4 || r.Counts().Refused != 1 || !errors.Is(r.LastRefusal(), c.cause)) {
 			t.Errorf("%v from a %s: %d acknowledged, %s, %v", c.cause, c.call, acked, ending, err)
 		}
+	}
+}
+
+func TestRefusalThatLastsEndsOnlyAnUnattendedRun(t *testing.T) {
+	for _, unattended := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			b := newBench(t, 1)
+			r, err := Start(ctx, b.Root(), Options{Volume: small, Unattended: unattended})
+			if err != nil {
+				t.Fatal(err)
+			}
+			b.Fault = func(string) error { return syscall.ENOSPC }
+			minute, stop := context.WithTimeout(ctx, time.Minute)
+			defer stop()
+			if err := r.Churn(minute); errors.Is(err, syscall.ENOSPC) != unattended || (minute.Err() == nil) != unattended {
+				t.Errorf("unattended %v: %v after %d refusals", unattended, err, r.Counts().Refused)
+			}
+		})
 	}
 }

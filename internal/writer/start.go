@@ -27,6 +27,8 @@ type Options struct {
 	Verify verify.Options
 	// Witness is where this run's lines go, to be told of a reset.
 	Witness string
+	// Unattended ends the run at a refusal that lasts: nobody is there to make room.
+	Unattended bool
 	// OnAck, if set, is called after every operation, and holds its lane up.
 	OnAck func(*Run)
 }
