@@ -19,7 +19,7 @@ var layers = [][]string{
 	{"scratch"},
 	{"witness"},
 	{"schedule", "volume"},
-	{"stamp", "verdict", "pattern"},
+	{"child", "stamp", "verdict", "pattern"},
 }
 
 func TestImportsPointDown(t *testing.T) {

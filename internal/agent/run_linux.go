@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/churn-project/churn/internal/child"
 	"golang.org/x/sys/unix"
 )
 
@@ -85,12 +86,8 @@ func (s *server) execute(c Command, steps *stepper) (ran Ran, err error) {
 	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
 		return ran, os.NewSyscallError("pipe", err)
 	}
-	var output []byte
-	tap := newTap(pipe[0], func(b []byte) {
-		if output = append(output, b...); len(output) > 2*maxOutput {
-			output = append(output[:0], output[len(output)-maxOutput:]...)
-		}
-	})
+	output := child.Tail{Limit: maxOutput}
+	tap := newTap(pipe[0], func(b []byte) { output.Write(b) })
 	defer unix.Close(pipe[1])
 	started, _ := os.Getwd()
 	env := []string{"CHURN_DEVICE=" + s.device.Name(), "CHURN_MOUNT=" + Volume}
@@ -133,7 +130,7 @@ func (s *server) execute(c Command, steps *stepper) (ran Ran, err error) {
 		}
 	}
 	tap.finish()
-	switch ran.Output = string(output[max(0, len(output)-maxOutput):]); {
+	switch ran.Output = output.String(); {
 	case status.Signaled() && late.Load():
 		ran.Failure, ran.TimedOut = fmt.Sprintf("did not end within %v", c.Limit), true
 	case status.Signaled():

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/churn-project/churn/internal/blockdev"
+	"github.com/churn-project/churn/internal/child"
 	"golang.org/x/sys/unix"
 )
 
@@ -48,14 +49,12 @@ const (
 // process does. However it ends, the kernel then ends its children, unmounts
 // its volume and detaches the device.
 func Start(ctx context.Context, drive blockdev.Drive, terminal *os.File) (_ *Agent, err error) {
-	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	near, far, err := child.SocketPair("the agent")
 	if err != nil {
-		return nil, os.NewSyscallError("socketpair", err)
+		return nil, err
 	}
-	unix.SetNonblock(pair[0], true) // so that closing it ends a read
-	p := &process{File: os.NewFile(uintptr(pair[0]), "the agent")}
-	far := os.NewFile(uintptr(pair[1]), "")
 	defer far.Close()
+	p := &process{File: near}
 	a := Attach(p)
 	defer func() {
 		if err != nil {

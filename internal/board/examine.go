@@ -1,7 +1,6 @@
 package board
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/churn-project/churn/internal/campaign"
+	"github.com/churn-project/churn/internal/child"
 	"github.com/churn-project/churn/internal/filesystem"
 	"github.com/churn-project/churn/internal/verdict"
 )
@@ -54,19 +54,22 @@ func excerpt(log, device string) string {
 	return tail(b.String(), 30)
 }
 
+// maxOutput is how much of the end of a command's output is kept.
+const maxOutput = 512 << 10
+
 // check asks the structure question with the user's command. Its exit status
 // is the answer; the JSON of "churn check" or "churn scrub" adds the kinds.
 func check(ctx context.Context, command string) ([]verdict.Finding, error) {
-	var stdout, stderr lastBytes
+	stdout, stderr := child.Tail{Limit: maxOutput}, child.Tail{Limit: maxOutput}
 	cmd := shell(ctx, command)
 	cmd.Stdout, cmd.Stderr, cmd.WaitDelay = &stdout, &stderr, time.Second
 	err := cmd.Run()
 	if cmd.ProcessState == nil {
 		return nil, err
 	}
-	status, output := cmd.ProcessState.ExitCode(), tail(string(stdout.b), 50)+tail(string(stderr.b), 50)
+	status, output := cmd.ProcessState.ExitCode(), tail(stdout.String(), 50)+tail(stderr.String(), 50)
 	var told verdict.Result
-	if json.NewDecoder(bytes.NewReader(stdout.b)).Decode(&told) != nil || told.Version != verdict.JSONVersion {
+	if json.NewDecoder(strings.NewReader(stdout.String())).Decode(&told) != nil || told.Version != verdict.JSONVersion {
 		told.Findings = nil
 	}
 	switch {
@@ -76,15 +79,4 @@ func check(ctx context.Context, command string) ([]verdict.Finding, error) {
 		return nil, fmt.Errorf("the --check command gave no answer (%v)\n%s", cmd.ProcessState, tail(output, 10))
 	}
 	return []verdict.Finding{{Kind: verdict.Damaged, Symptom: "the check command failed", Detail: fmt.Sprintf("the --check command exited with status %d", status), Output: output}}, nil
-}
-
-// lastBytes keeps the end of what is written to it.
-type lastBytes struct{ b []byte }
-
-func (l *lastBytes) Write(b []byte) (int, error) {
-	const most = 256 << 10
-	if l.b = append(l.b, b...); len(l.b) > 2*most {
-		l.b = append(l.b[:0], l.b[len(l.b)-most:]...)
-	}
-	return len(b), nil
 }

@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 	"time"
+
+	"github.com/churn-project/churn/internal/child"
 )
 
 // powerLimit is how long a power command may take.
@@ -20,7 +22,7 @@ func power(flag, line string, console io.Writer) error {
 		return err
 	}
 	fmt.Fprintf(console, "\n[churn: %s]\n", flag)
-	var said lastBytes
+	said := child.Tail{Limit: maxOutput}
 	drained := make(chan struct{})
 	go func() {
 		defer close(drained)
@@ -41,7 +43,7 @@ func power(flag, line string, console io.Writer) error {
 	}
 	select {
 	case <-drained:
-		return fmt.Errorf("the %s command failed: %w\n%s", flag, err, tail(string(said.b), 5))
+		return fmt.Errorf("the %s command failed: %w\n%s", flag, err, tail(said.String(), 5))
 	case <-time.After(time.Second):
 		return fmt.Errorf("the %s command failed: %w", flag, err)
 	}

@@ -15,6 +15,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/churn-project/churn/internal/child"
 )
 
 // A Type is one filesystem. Treat it as read-only.
@@ -74,7 +76,7 @@ func (t *Type) CheckerVersion() string {
 	ctx, cancel := context.WithTimeout(context.Background(), 3*time.Second) // it may be a checker that hangs
 	defer cancel()
 	cmd := exec.CommandContext(ctx, path, cmp.Or(map[*Type]string{btrfs: "--version"}[t], "-V"))
-	bind(cmd)
+	child.Bind(cmd)
 	out, _ := cmd.CombinedOutput()
 	return strings.TrimSpace(t.checker.program + " " + string(regexp.MustCompile(`\d+(\.\d+)+`).Find(out)))
 }

@@ -120,7 +120,6 @@ func FuzzKernelLog(f *testing.F) {
 	f.Add("EXT4-fs (sda1): recovery complete\r\nXFS (sda1): Mounting V5 Filesystem", "sda1")
 	f.Add("BTRFS info (device (: start tree-log replay", "(\xff")
 	f.Fuzz(func(t *testing.T, log, device string) {
-		Recovered(log)
 		BeyondKernel(log)
 		for _, fs := range types {
 			if state, line := fs.RecoveryIn(log, device); (state == Unknown) != (line == "") || !strings.Contains(log, line) {

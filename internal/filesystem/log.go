@@ -35,17 +35,6 @@ func (w logWords) says(device, words string) func(string) bool {
 	return regexp.MustCompile(fmt.Sprintf(w.prefix, device) + ".*(" + words + ")").MatchString
 }
 
-// Recovered reports whether kernel log text shows any filesystem, on any
-// device, being found unclean.
-func Recovered(log string) bool {
-	for _, t := range types {
-		if t.log.says(`[^ )]+`, t.log.recovered)(log) {
-			return true
-		}
-	}
-	return false
-}
-
 var beyondKernel = regexp.MustCompile(`unsupported optional features|(without|not built with) CONFIG_|bad block size \d+|` + // ext4
 	`Superblock has unknown (read-only compatible|incompatible) features|V4 format .*not supported|Only pagesize|` + // XFS
 	`because of unknown (incompat|compat_ro) features|sectorsize \d+ not yet supported`) // btrfs

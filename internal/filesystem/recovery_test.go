@@ -151,12 +151,6 @@ func TestKernelLogText(t *testing.T) {
 		if got, _ := c.fs.RecoveryIn(c.log, "sda1"); got != c.want {
 			t.Errorf("got %s, want %s:\n%s", got, c.want, c.log)
 		}
-		if c.want == Ran && !Recovered(c.log) {
-			t.Errorf("not recovered:\n%s", c.log)
-		}
-	}
-	if Recovered(mount + "md: recovery complete\n") {
-		t.Error("a clean mount counts as recovery")
 	}
 }
 

@@ -12,6 +12,8 @@ import (
 	"slices"
 	"strings"
 	"syscall"
+
+	"github.com/churn-project/churn/internal/child"
 )
 
 // A tool is a program, and the Debian package that has it.
@@ -58,8 +60,8 @@ func (t tool) on(ctx context.Context, image *os.File, args []string) (run, error
 	cmd.ExtraFiles = []*os.File{image}
 	cmd.Env = append(os.Environ(), "LC_ALL=C")
 	cmd.Stdout, cmd.Stderr = out, out
-	bind(cmd)
-	runtime.LockOSThread() // the parent whose death kills the tool is this thread
+	child.Bind(cmd)
+	runtime.LockOSThread() // for child.Bind
 	defer runtime.UnlockOSThread()
 	err = cmd.Run()
 	if ctx.Err() != nil {

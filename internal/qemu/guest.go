@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/churn-project/churn/internal/blockdev"
+	"github.com/churn-project/churn/internal/child"
 )
 
 // A Config describes a guest with one disk, and one port to talk through.
@@ -108,12 +109,12 @@ func race(ctx context.Context, c Config) (*Guest, error) {
 }
 
 func start(c Config) (*Guest, error) {
-	port, theirPort, err := socketPair()
+	port, theirPort, err := child.SocketPair("the guest")
 	if err != nil {
 		return nil, err
 	}
 	defer theirPort.Close()
-	disk, theirDisk, err := socketPair()
+	disk, theirDisk, err := child.SocketPair("the guest")
 	if err != nil {
 		return nil, errors.Join(err, port.Close())
 	}
@@ -131,11 +132,11 @@ func start(c Config) (*Guest, error) {
 	cmd.ExtraFiles = []*os.File{c.Initramfs, theirDisk, theirPort}
 	cmd.Stdout = io.MultiWriter(&g.console, cmp.Or(c.Console, io.Discard))
 	cmd.Stderr, cmd.WaitDelay = cmd.Stdout, time.Second
-	bind(cmd)
+	child.Bind(cmd)
 
 	started := make(chan error)
 	go func() {
-		runtime.LockOSThread() // for bind
+		runtime.LockOSThread() // for child.Bind
 		defer runtime.UnlockOSThread()
 		defer close(g.ended)
 		defer disk.Close()
