@@ -20,7 +20,8 @@ import (
 //
 // Every block fenced as sh is one script for bash -e, in the page's order. It
 // must succeed, unless it has the comment "# exits N". If a block fenced as text
-// comes straight after it, it must print those lines, give or take the numbers.
+// comes straight after it, it must print those lines, give or take the numbers
+// and what follows from them: whether the budget covered all states.
 var pages = map[string]func(*reader){
 	"docs/by-hand.md":     byHand,
 	"docs/relay.md":       relayGuide,
@@ -47,6 +48,7 @@ var (
 	fencedCommands = regexp.MustCompile("(?ms)^```sh\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?")
 	exitComment    = regexp.MustCompile(`# exits (\d)`)
 	numbers        = regexp.MustCompile(`\d+`)
+	coverage       = regexp.MustCompile(`(all|a sample of those) that a cut can leave`)
 )
 
 func TestCommandsInTheDocs(t *testing.T) {
@@ -105,6 +107,7 @@ func (r *reader) follow(commands, output string) {
 	}
 	for line := range strings.Lines(output) {
 		pattern := numbers.ReplaceAllLiteralString(regexp.QuoteMeta(here.Replace(line)), `\d+`)
+		pattern = coverage.ReplaceAllLiteralString(pattern, coverage.String())
 		s.says(regexp.MustCompile(`  +`).ReplaceAllString(pattern, ` +`)) // columns move with the numbers
 	}
 }
