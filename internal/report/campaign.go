@@ -75,16 +75,19 @@ func Campaign(w io.Writer, r *campaign.Result) {
 	for _, f := range r.Tested {
 		s.say("%s: %s", f.Name, verdict.Name(f.Value))
 	}
-	const spelled = 10
 	findings := slices.Clone(r.Findings)
 	if r.Verdict == verdict.Fault { // so that leaks cannot crowd a fault out
 		findings = slices.DeleteFunc(findings, func(f campaign.Finding) bool { return f.Permitted })
 	}
-	for _, f := range findings[:min(len(findings), spelled)] {
+	spelled := foremost(findings)
+	for _, f := range spelled {
 		s.say("cycle %d: %s", f.Cycle, headline(f.Finding))
 		if !f.Permitted {
 			s.quote(f.Output, 8)
 		}
+	}
+	if more := len(findings) - len(spelled); more > 0 {
+		s.say("and %d more; see --json", more)
 	}
 	s.say("%s", cutsMade(r))
 	if len(r.Outcomes) > 0 {
@@ -115,6 +118,25 @@ func Campaign(w io.Writer, r *campaign.Result) {
 	default:
 		s.say("incomplete - no cut was counted, so nothing was shown; the logs are in %s", evidence)
 	}
+}
+
+// foremost returns the findings to spell out. Each cycle's first comes before
+// any cycle's second, so that a long list cannot hide a later fault.
+func foremost(findings []campaign.Finding) (chosen []campaign.Finding) {
+	const most = 10
+	cycles := map[int]bool{}
+	for _, f := range findings {
+		cycles[f.Cycle] = true
+	}
+	spare := most - len(cycles)
+	for i, f := range findings {
+		if first := i == 0 || findings[i-1].Cycle != f.Cycle; first && len(chosen) < most {
+			chosen = append(chosen, f)
+		} else if spare > 0 {
+			chosen, spare = append(chosen, f), spare-1
+		}
+	}
+	return chosen
 }
 
 func cutsMade(r *campaign.Result) string {
