@@ -21,7 +21,6 @@ import (
 	"github.com/churn-project/churn/internal/testrig"
 	"github.com/churn-project/churn/internal/verdict"
 	"github.com/creack/pty"
-	"golang.org/x/sys/unix"
 )
 
 // A desk is a board that boots in no time: a shell on this machine, behind a
@@ -253,15 +252,7 @@ func TestBoardCampaignOnAFailingDisk(t *testing.T) {
 	disk := testrig.Mount(t, "-o", "loop,errors=remount-ro", image)
 	d.out = filepath.Join(disk, "out")
 	s := d.cut("--cuts", "1000").says("cycle 2: pass")
-	f, err := os.Open(disk)
-	if err != nil {
-		t.Fatal(err)
-	}
-	const shutDown, withoutFlushing = 0x8004587d, 2 // EXT4_IOC_SHUTDOWN
-	if err := unix.IoctlSetPointerInt(int(f.Fd()), shutDown, withoutFlushing); err != nil {
-		t.Fatal(err)
-	}
-	f.Close()
+	forceShutdown(t, disk)
 	s.exits(2).says("cannot save the evidence")
 	d.wantPower()
 	testrig.Run(t, "umount", disk)

@@ -209,18 +209,15 @@ func (m *Machine) blame(err error) error {
 	// The guest's drive never fails a request, so these are the filesystem's own.
 	if e, ok := errors.AsType[*agent.Error](err); ok {
 		detail, _, _ := strings.Cut(e.Text, "\n")
-		switch e.Errno {
-		case syscall.EROFS:
+		switch {
+		case e.Errno == syscall.EROFS:
 			return campaign.Fail(campaign.ReadOnly, "the volume went read-only: "+detail, m.guest.LastWords())
-		case syscall.EIO, syscall.EBADMSG, unclean:
+		case volume.Failing(e):
 			return campaign.Fail(campaign.Faulty, "the filesystem reports damage: "+detail, m.guest.LastWords())
 		}
 	}
 	return err
 }
-
-// unclean is Linux's EUCLEAN.
-const unclean = syscall.Errno(117)
 
 func (m *Machine) Write(ctx context.Context, heard func(witness.Line)) error {
 	if err := m.disk.record(ctx); err != nil {

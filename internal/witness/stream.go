@@ -55,7 +55,7 @@ func OpenFile(path string) (*File, error) {
 	}
 	info, err := f.Stat()
 	if err == nil && info.Mode().IsRegular() {
-		err = syncName(path)
+		err = volume.SyncNamesAt(filepath.Dir(path))
 		if err == nil && info.Size() > 0 {
 			_, err = f.WriteString("\n") // a cut may have left half a line
 		}
@@ -64,15 +64,6 @@ func OpenFile(path string) (*File, error) {
 		return nil, errors.Join(err, f.Close())
 	}
 	return &File{f, info.Mode().IsRegular()}, nil
-}
-
-func syncName(path string) error {
-	folder, err := volume.Open(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	return volume.SyncNames(folder, ".")
 }
 
 func (f *File) Write(b []byte) (int, error) {
