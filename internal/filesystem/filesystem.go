@@ -12,6 +12,7 @@ import (
 	"io"
 	"os/exec"
 	"regexp"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -77,6 +78,8 @@ func (t *Type) CheckerVersion() string {
 	defer cancel()
 	cmd := exec.CommandContext(ctx, path, cmp.Or(map[*Type]string{btrfs: "--version"}[t], "-V"))
 	child.Bind(cmd)
+	runtime.LockOSThread() // for child.Bind
+	defer runtime.UnlockOSThread()
 	out, _ := cmd.CombinedOutput()
 	return strings.TrimSpace(t.checker.program + " " + string(regexp.MustCompile(`\d+(\.\d+)+`).Find(out)))
 }
