@@ -280,7 +280,7 @@ func TestPoorerVolumes(t *testing.T) {
 		}
 		b.Cut()
 		for _, witnessed := range []bool{true, false} {
-			if report := b.verify(witnessed); report.Verdict != verdict.Pass || len(report.Notes) == 0 {
+			if report := b.verify(witnessed); report.Verdict != verdict.Pass || len(report.Findings) > 0 || report.Lost > 0 || len(report.Notes) == 0 {
 				t.Fatalf("where names are volatile: %+v, with the notes %q", report.Findings, report.Notes)
 			} else if witnessed && report.Reached()[schedule.Rotation] != 60 {
 				t.Fatalf("the disk shows %v after 60 operations", report.Reached())
